@@ -13,7 +13,7 @@ namespace fs = std::filesystem;
 using Words = std::span<const std::string>;
 
 constexpr auto kUsage =
-    "Give the script and its arguments, as in `tpuport verify train.py --lr 1e-3`.";
+    "After the options, give the script and its arguments, as in `train.py --lr 1e-3`.";
 
 std::string program_of(Words words) {
   return words.empty() ? "" : fs::path(words[0]).filename().string();
@@ -42,7 +42,7 @@ void read_launcher(Words& words, ScriptLine& line) {
   while (!words.empty() && words[0].starts_with('-')) {
     const std::string option = support::replace_all(words[0], "_", "-");
     if (option == "--no-python")
-      throw support::Error("only a Python script can be verified", kUsage);
+      throw support::Error("--no-python names a program that is not a Python script", kUsage);
     line.is_module |= option == "-m" || option == "--module";
     passes_rank &= option != "--use-env";
     const bool stands_alone =

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.hpp"
+#include "cli/proof.hpp"
 #include "fit/search.hpp"
 #include "report/fit.hpp"
 #include "report/layout.hpp"
@@ -23,7 +24,7 @@ bool needs_smaller_batch(const fit::ChipFit& chip) {
 class Fit final : public Command {
  public:
   Syntax syntax() override {
-    return {
+    Syntax syntax{
         .options =
             {
                 {"--chip", &options_.chips,
@@ -60,6 +61,8 @@ class Fit final : public Command {
             "  tpuport fit --chip v6e --search=--batch-size --time train.py\n"
             "  tpuport fit --model Qwen/Qwen3-8B",
     };
+    std::ranges::copy(data_options(options_.data), std::back_inserter(syntax.options));
+    return syntax;
   }
 
   ExitCode run(const Console& console) override {

@@ -1,12 +1,23 @@
 #include "cli/proof.hpp"
 
+#include <algorithm>
+
 namespace tpuport::cli {
 
 std::vector<Option> proof_options(commands::VerifyOptions& options) {
-  return {
+  std::vector<Option> all = {
       {"--steps", &options.steps, "How many steps a proof counts"},
       {"--python", &options.python, "The interpreter for a proof, which needs torch_xla"},
       {"--time-limit", &options.time_limit_seconds, "Seconds for all runs of a proof together"}};
+  std::ranges::copy(data_options(options.data), std::back_inserter(all));
+  return all;
+}
+
+std::vector<Option> data_options(commands::DataOptions& options) {
+  return {{"--synthetic", &options.is_synthetic,
+           "Make the data up, in the shapes that the last `verify` here recorded"},
+          {"--shapes", &options.shapes,
+           "Make it up in these shapes, as in 'float32[B,784], int64[B] in 0..9'"}};
 }
 
 ExitCode exit_code_of(const verify::Result& result) {

@@ -12,6 +12,9 @@ namespace tpuport::cli {
 
 std::vector<Option> proof_options(commands::VerifyOptions& options);
 
+/// --synthetic and --shapes, which `fit` takes too.
+std::vector<Option> data_options(commands::DataOptions& options);
+
 ExitCode exit_code_of(const verify::Result& result);
 
 /// The command to type next.

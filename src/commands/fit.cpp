@@ -86,6 +86,9 @@ class Session {
                        .is_dry = first.is_dry(),
                        .notes = first.notes(),
                        .searched_flag = options_.search.value_or("")};
+    if (!script_.synthetic_shapes.empty()) {
+      result.notes.push_back(fmt::format("Unproven is {}.", kUnprovenData));
+    }
     if (result.obstacle) return result;
 
     result.chips = fit::size(first, chips, compiler_, how_.progress);
@@ -157,6 +160,7 @@ fit::Result fit(const FitOptions& options, const std::function<void(std::string_
                          "Name a flag of the script's, as in --search=--batch-size.");
   }
   verify::ScriptLine script = verify::parse_script_line(options.script_line);
+  script.synthetic_shapes = synthetic_shapes(options.data);
   const fs::path root = project::find_root(script.anchor());
   const env::Stack stack = options.stack ? *options.stack : stack_of(script, root);
 

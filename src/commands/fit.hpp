@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "commands/last_proof.hpp"
 #include "env/stack.hpp"
 #include "fit/result.hpp"
 #include "fit/serving.hpp"
@@ -24,6 +25,7 @@ struct FitOptions {
   std::optional<bool> is_dry;
   /// A flag of the script's own, whose largest fitting value is wanted.
   std::optional<std::string> search;
+  DataOptions data;
   bool time = false;
   double time_limit_seconds = 3600;
 };

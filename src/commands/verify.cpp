@@ -14,61 +14,75 @@ namespace {
 
 constexpr int kMostSteps = 10'000;
 
-void check_options(const VerifyOptions& options) {
+/// What every kind of proof starts from.
+struct Subject {
+  verify::ScriptLine script;
+  env::Interpreter python;
+  verify::Probe::Clock::time_point deadline;
+
+  [[nodiscard]] verify::Probe probe() const { return {python.path, script, deadline}; }
+
+  /// A finding with no line of its own is about the script.
+  void locate(std::vector<finding::Finding>& findings) const {
+    for (finding::Finding& found : findings) {
+      if (found.location.path.empty()) found.location.path = script.target;
+    }
+  }
+};
+
+Subject subject_of(const VerifyOptions& options) {
   if (options.steps < 2 || options.steps > kMostSteps) {
     throw support::Error(fmt::format("--steps is {}", options.steps),
                          fmt::format("Give a number from 2 to {}.", kMostSteps));
   }
-  deadline_after(options.time_limit_seconds);
+  const auto deadline = deadline_after(options.time_limit_seconds);
+  verify::ScriptLine script = verify::parse_script_line(options.script_line);
+  script.synthetic_shapes = synthetic_shapes(options.data);
+  env::Interpreter python =
+      env::find_interpreter(options.python, project::find_root(script.anchor()));
+  return {std::move(script), std::move(python), deadline};
 }
 
 }  // namespace
 
 void check_verifiable(const VerifyOptions& options) {
-  check_options(options);
-  const verify::ScriptLine script = verify::parse_script_line(options.script_line);
-  env::find_interpreter(options.python, project::find_root(script.anchor()));
+  subject_of(options);
 }
 
 verify::Result verify(const VerifyOptions& options,
                       const std::function<void(std::string_view)>& progress) {
-  check_options(options);
-  const verify::ScriptLine script = verify::parse_script_line(options.script_line);
-  const verify::Reference reference = verify::choose_reference(script, options.original);
-  const env::Interpreter python =
-      env::find_interpreter(options.python, project::find_root(script.anchor()));
-
-  verify::Probe probe(python.path, script, deadline_after(options.time_limit_seconds));
-  progress(fmt::format("running {} on {} and on the CPU ({})", script.target,
-                       probe.uses_tpu() ? "the TPU" : "XLA:CPU", python.description));
+  const Subject subject = subject_of(options);
+  const verify::Reference reference = verify::choose_reference(subject.script, options.original);
+  verify::Probe probe = subject.probe();
+  progress(fmt::format("running {} on {} and on the CPU ({})", subject.script.target,
+                       probe.uses_tpu() ? "the TPU" : "XLA:CPU", subject.python.description));
   verify::Result result = verify::judge(
       verify::gather(probe, reference, static_cast<std::size_t>(options.steps), progress));
-
   for (auto* findings : {&result.failures, &result.obstacles, &result.warnings}) {
-    for (finding::Finding& found : *findings) {
-      if (found.location.path.empty()) found.location.path = script.target;
-    }
+    subject.locate(*findings);
+  }
+  remember({options.script_line, options.python, result.shapes});
+  if (!subject.script.synthetic_shapes.empty()) {
+    result.is_synthetic = true;
+    result.shapes = subject.script.synthetic_shapes;
+    result.not_reached.insert(result.not_reached.begin(), kUnprovenData);
   }
   return result;
 }
 
 verify::ResumeResult verify_resume(const VerifyOptions& options,
                                    const std::function<void(std::string_view)>& progress) {
-  check_options(options);
   if (options.original) {
     throw support::Error("--resume compares the script with itself, not with --original",
                          "Leave one of the two out.");
   }
-  const verify::ScriptLine script = verify::parse_script_line(options.script_line);
-  const env::Interpreter python =
-      env::find_interpreter(options.python, project::find_root(script.anchor()));
-  verify::Probe probe(python.path, script, deadline_after(options.time_limit_seconds));
-  progress(fmt::format("running {} without interruption ({})", script.target, python.description));
+  const Subject subject = subject_of(options);
+  verify::Probe probe = subject.probe();
+  progress(fmt::format("running {} without interruption ({})", subject.script.target,
+                       subject.python.description));
   verify::ResumeResult result =
       verify::prove_resume(probe, static_cast<std::size_t>(options.steps), progress);
-  for (finding::Finding& found : result.findings) {
-    if (found.location.path.empty()) found.location.path = script.target;
-  }
+  subject.locate(result.findings);
   return result;
 }
 

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "commands/last_proof.hpp"
 #include "verify/result.hpp"
 #include "verify/resume.hpp"
 
@@ -16,6 +17,7 @@ struct VerifyOptions {
   std::vector<std::string> script_line;
   std::optional<std::string> python;
   std::optional<std::string> original;
+  DataOptions data;
   int steps = 20;
   double time_limit_seconds = 900;
 };

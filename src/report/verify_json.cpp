@@ -59,6 +59,7 @@ Json verify_json(const verify::Result& result) {
   document["reference"] = {{"program", result.reference_is_original ? "original" : "ported"},
                            {"reason", result.reference_reason}};
   document["protection"] = result.protection;
+  document["data"] = {{"synthetic", result.is_synthetic}, {"shapes", result.shapes}};
   document["findings"] = findings_json(result);
   document["steps"] = steps_json(result);
   document["totals"] = counts_json(result.totals);

@@ -50,6 +50,12 @@ std::string conditions(const verify::Result& result) {
                          ? "The reference is the original, on the CPU.\n"
                          : fmt::format("The reference is this script on the CPU, since {}.\n",
                                        support::printable(result.reference_reason));
+  if (!result.shapes.empty()) {
+    text +=
+        fmt::format("The data was {}: --shapes {}\n",
+                    result.is_synthetic ? "made up, so its path is unproven" : "shaped like this",
+                    support::printable(support::shell_quote(result.shapes)));
+  }
   if (result.protection == "landlock") {
     text +=
         "This machine allows no overlay: Python's writes were redirected, and all others "

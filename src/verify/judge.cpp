@@ -6,6 +6,7 @@
 #include "verify/checks.hpp"
 #include "verify/counts.hpp"
 #include "verify/observations.hpp"
+#include "verify/shapes.hpp"
 
 namespace tpuport::verify {
 namespace {
@@ -68,6 +69,7 @@ Result judge(const Evidence& evidence) {
   if (const Event* protection = evidence.as_is.trace.first(Kind::protection)) {
     result.protection = protection->name;
   }
+  result.shapes = recorded_shapes(evidence.as_is.trace);
   add_measurements(evidence, result);
   run_checks(evidence, result);
   result.observations = observe(evidence.as_is.trace, result);

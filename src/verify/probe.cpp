@@ -12,6 +12,7 @@
 #include "support/embedded.hpp"
 #include "support/process.hpp"
 #include "support/text.hpp"
+#include "verify/shapes.hpp"
 
 namespace tpuport::verify {
 namespace {
@@ -147,6 +148,7 @@ std::string Probe::plan_text(const Plan& plan, const fs::path& folder) const {
       {"autocast", plan.autocast},
       {"jitter", plan.jitter},
       {"batches", plan.batches},
+      {"shapes", script_.synthetic_shapes.empty() ? "" : shapes_to_json(script_.synthetic_shapes)},
       {"legs", legs_json(plan.legs, folder)},
       {"namespaces", !support::environment_variable("TPUPORT_NO_NAMESPACES")},
   };

@@ -46,6 +46,9 @@ struct Result {
   std::string reference_reason;
   /// How the user's files were kept safe: "overlay", "landlock" or "python".
   std::string protection;
+  /// Of the script's data, in the notation of shapes.hpp.
+  std::string shapes;
+  bool is_synthetic = false;
 
   std::vector<finding::Finding> failures;
   /// What stood in the way of a verdict.

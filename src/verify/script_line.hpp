@@ -16,6 +16,8 @@ struct ScriptLine {
   std::vector<std::string> arguments;
   /// What a launcher such as torchrun would have set for its only worker.
   std::map<std::string, std::string> environment;
+  /// If not empty, data of these shapes replaces the script's own. See shapes.hpp.
+  std::string synthetic_shapes;
 
   /// The script, or the working directory for a module.
   [[nodiscard]] std::filesystem::path anchor() const;

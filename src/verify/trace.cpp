@@ -27,6 +27,7 @@ Kind kind_named(const std::string& name) {
       {"batch", Kind::batch},
       {"epoch_end", Kind::epoch_end},
       {"shortened", Kind::shortened},
+      {"shapes", Kind::shapes},
       {"save", Kind::save},
       {"weights", Kind::weights},
       {"generator", Kind::generator},

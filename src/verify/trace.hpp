@@ -54,6 +54,7 @@ enum class Kind : std::uint8_t {
   batch,             //
   epoch_end,         //
   shortened,         //
+  shapes,            // id: a source of data; name: its path, if it is a file; text: JSON
   save,              // needs_xla
   weights,           // text: a digest of the final ones
   generator,         // name: a kind of randomness that a checkpoint may miss

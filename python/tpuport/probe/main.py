@@ -6,7 +6,7 @@ import importlib.util
 import os
 import sys
 
-from . import capture, extensions, imports, protection, script, sources, trackers
+from . import capture, extensions, imports, protection, script, shapes, sources, synthetic, trackers
 from .plan import Plan
 from .trace import Trace
 
@@ -50,6 +50,10 @@ def main(plan_path: str) -> None:
     _cache_bytecode(plan)
     trackers.switch_off(plan.folder)
     extensions.install()
+    if plan.shapes:
+        synthetic.install(plan.shapes)
+    elif plan.record == "graphs" and not plan.legs:
+        shapes.install(trace)
     if plan.legs:
         from . import legs  # imports torch
 

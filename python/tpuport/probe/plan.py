@@ -1,4 +1,4 @@
-"""What one run is asked to do; written by src/verify/run.cpp."""
+"""What one run is asked to do; written by src/verify/probe.cpp."""
 
 from __future__ import annotations
 
@@ -44,6 +44,8 @@ class Plan:
     namespaces: bool
     # If any, the script is started once for each, in place of all other recording.
     legs: Sequence[Leg] = ()
+    # JSON that describes the data to make up, or "" for the script's own.
+    shapes: str = ""
 
     @staticmethod
     def read(path: str) -> Plan:

@@ -1,0 +1,70 @@
+#include "commands/last_proof.hpp"
+
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "support/error.hpp"
+#include "support/files.hpp"
+#include "support/sha256.hpp"
+#include "verify/shapes.hpp"
+
+namespace tpuport::commands {
+namespace {
+
+namespace fs = std::filesystem;
+using nlohmann::json;
+
+constexpr int kFormat = 1;
+
+fs::path record_path() {
+  return support::cache_directory() / "proofs" /
+         (support::sha256_hex(fs::current_path().string()) + ".json");
+}
+
+}  // namespace
+
+std::optional<LastProof> last_proof() {
+  if (!fs::exists(record_path())) return std::nullopt;
+  try {
+    const json record = json::parse(support::read_file(record_path()));
+    if (record.at("format") != kFormat) return std::nullopt;
+    LastProof proof{.script_line = record.at("script_line"), .shapes = record.at("shapes")};
+    if (record.contains("python")) proof.python = record["python"];
+    return proof;
+  } catch (const json::exception&) {
+    return std::nullopt;
+  }
+}
+
+void remember(LastProof proof) {
+  if (const auto earlier = last_proof(); earlier && proof.shapes.empty()) {
+    proof.shapes = earlier->shapes;
+  }
+  json record = {{"format", kFormat}, {"script_line", proof.script_line}, {"shapes", proof.shapes}};
+  if (proof.python) record["python"] = *proof.python;
+  std::error_code error;
+  const fs::path folder = record_path().parent_path();
+  fs::create_directories(folder, error);
+  // A script's arguments may hold a token.
+  fs::permissions(folder, fs::perms::owner_all, error);
+  try {
+    support::write_file(record_path(), record.dump(2, ' ', false, json::error_handler_t::replace));
+  } catch (const support::Error&) {
+    return;  // A cache that cannot be written must not cost the user a finished proof.
+  }
+}
+
+std::string synthetic_shapes(const DataOptions& options) {
+  if (options.shapes) {
+    verify::shapes_to_json(*options.shapes);
+    return *options.shapes;
+  }
+  if (!options.is_synthetic) return "";
+  if (const auto proof = last_proof(); proof && !proof->shapes.empty()) return proof->shapes;
+  throw support::Error(
+      "--synthetic needs the shapes of the data, and none has been recorded in this folder",
+      "State them, as in --shapes 'float32[B,3,32,32], int64[B] in 0..9'. `tpuport verify` prints "
+      "them wherever it finds the data.");
+}
+
+}  // namespace tpuport::commands

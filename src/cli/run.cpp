@@ -9,6 +9,7 @@
 
 #include "cli/cloud.hpp"
 #include "cli/commands.hpp"
+#include "env/stack.hpp"
 #include "report/layout.hpp"
 #include "report/run.hpp"
 
@@ -26,6 +27,12 @@ std::optional<double> number_of(std::string_view option, const std::optional<std
 
 void append(std::vector<Option>& options, const std::vector<Option>& more) {
   options.insert(options.end(), more.begin(), more.end());
+}
+
+std::vector<std::string> stack_choices() {
+  std::vector<std::string> names(env::kStackNames.begin(), env::kStackNames.end());
+  names.emplace_back("none");
+  return names;
 }
 
 class Up : public Command {
@@ -46,7 +53,7 @@ class Up : public Command {
             {"--stack",
              &options_.job.stack,
              "By default, what the project uses",
-             {"torch_xla", "jax", "keras", "vllm", "none"}},
+             stack_choices()},
             {"--python", &options_.job.python,
              "A version to build on (3.12), or an interpreter on the machine"},
             {"--with", &options_.job.more_packages, "Also install these packages"},

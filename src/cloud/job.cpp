@@ -4,9 +4,9 @@
 #include <re2/re2.h>
 
 #include <algorithm>
-#include <set>
 
 #include "cloud/frames.hpp"
+#include "env/choice.hpp"
 #include "env/plan.hpp"
 #include "env/tpu_requirements.hpp"
 #include "project/files.hpp"
@@ -22,14 +22,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string stack_of(const env::Needs& needs) {
-  std::set<std::string> names = needs.modules;
-  for (const project::Requirement& requirement : needs.declared) names.insert(requirement.name);
-  if (names.contains("vllm") || names.contains("vllm-tpu")) return "vllm";
-  if (names.contains("keras") && !names.contains("torch")) return "keras";
-  return std::string(env::stack_name(env::make_plan(needs, {}).stack));
-}
-
 env::Needs needs_of(const JobOptions& options, const fs::path& folder, const fs::path& root) {
   env::Needs needs = env::read_needs(folder, root, {});
   if (const fs::path own = root / env::kTpuRequirements; fs::exists(own))
@@ -38,23 +30,15 @@ env::Needs needs_of(const JobOptions& options, const fs::path& folder, const fs:
   return needs;
 }
 
-/// Keras and vLLM reach the chip through JAX, so their plans start from its.
 void plan_packages(PlannedJob& planned, const env::Needs& needs, const JobOptions& options) {
   const std::string& stack = planned.job.stack;
   const bool has_tpu = planned.job.device != "xla";
-  env::Plan plan = env::make_plan(
-      needs, {.stack = stack == "torch_xla" ? env::Stack::torch_xla : env::Stack::jax,
-              .unpinned = options.unpinned,
-              .tpu = has_tpu});
-  if (stack == "vllm") {
-    // vllm-tpu pins its own releases of these.
-    std::erase_if(plan.packages, [](const std::string& line) {
-      return RE2::PartialMatch(line, R"(^(?:vllm|jax|jaxlib|torch|torchvision)(?:$|[^\w-]))");
-    });
-    plan.packages.emplace_back("vllm-tpu");
-  }
+  // JAX's plan asks least of the project's own packages.
+  env::Plan plan =
+      env::make_plan(needs, {.stack = stack == "none" ? env::Stack::jax : env::stack_named(stack),
+                             .unpinned = options.unpinned,
+                             .tpu = has_tpu});
   if (stack == "none") std::erase(plan.packages, has_tpu ? "jax[tpu]" : "jax");
-  if (stack == "keras") plan.packages.emplace_back("keras");
   if (stack != "none" && has_tpu) plan.packages.emplace_back("tpu-info");
 
   for (const env::Departure& departure : plan.departures)
@@ -69,7 +53,7 @@ void plan_packages(PlannedJob& planned, const env::Needs& needs, const JobOption
       .version = options.python.value_or("3.12"),
       .packages = std::move(plan.packages),
       .constraints = std::move(plan.constraints),
-      .cpu_torch = stack == "torch_xla" &&
+      .cpu_torch = support::is_one_of(stack, {"torch_xla", "torch_tpu", "vllm"}) &&
                    support::environment_variable("TPUPORT_TORCH_BUILD") != "default"};
 }
 
@@ -139,7 +123,8 @@ PlannedJob plan_job(const JobOptions& options, bool is_rented) {
       needs_of(options, fs::is_directory(anchor) ? anchor : anchor.parent_path(), planned.root);
   Job& job = planned.job;
   job.directory = fs::current_path().lexically_relative(planned.root).generic_string();
-  job.stack = options.stack ? *options.stack : stack_of(needs);
+  job.stack = options.stack.value_or(std::string(env::stack_name(
+      script ? env::stack_of(script->target, script->is_module, planned.root) : env::stack_of(needs))));
   job.device = options.device.value_or(is_rented ? "tpu" : "auto");
   job.version = support::version();
   job.variables["TPUPORT_DEVICE"] = job.device;

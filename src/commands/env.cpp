@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "env/cache.hpp"
+#include "env/choice.hpp"
 #include "env/libtpu.hpp"
 #include "project/files.hpp"
 #include "support/error.hpp"
@@ -26,7 +27,10 @@ env::Needs needs_of(const EnvRequest& request, const fs::path& root) {
 
 EnvResult build_env(const EnvRequest& request) {
   const fs::path root = project::find_root(request.project);
-  EnvResult result = {.plan = env::make_plan(needs_of(request, root), request.plan)};
+  env::PlanOptions options = request.plan;
+  if (!options.stack && request.manifests.empty() && fs::is_regular_file(request.project))
+    options.stack = env::stack_of(request.project, false, root);
+  EnvResult result = {.plan = env::make_plan(needs_of(request, root), options)};
   const env::Stack stack = result.plan.stack;
   const std::string contents = fmt::format("{}\n{}", request.build.python.value_or(""),
                                            fmt::join(result.plan.packages, "\n"));

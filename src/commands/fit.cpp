@@ -9,15 +9,14 @@
 #include <mutex>
 
 #include "commands/time_limit.hpp"
+#include "env/choice.hpp"
 #include "env/interpreter.hpp"
 #include "env/libtpu.hpp"
-#include "env/plan.hpp"
 #include "fit/advice.hpp"
 #include "fit/search.hpp"
 #include "fit/sizing.hpp"
 #include "fit/timing.hpp"
 #include "project/files.hpp"
-#include "project/text_file.hpp"
 #include "support/error.hpp"
 
 namespace tpuport::commands {
@@ -50,19 +49,6 @@ Chips chosen_chips(const FitOptions& options) {
   if (options.search || options.time) return {&fit::chip_named("v5e"), &fit::chip_named("v6e")};
   for (const fit::Chip& chip : fit::chips()) chosen.push_back(&chip);
   return chosen;
-}
-
-/// A JAX script may well import torch, for its data loaders.
-env::Stack stack_of(const verify::ScriptLine& script, const fs::path& root) {
-  const std::string text = script.is_module ? "" : project::read_text(script.target);
-  const auto imports = [&](std::string_view modules) {
-    return RE2::PartialMatch(text,
-                             fmt::format(R"((?m)^[\s"]*(import|from) [\w., ]*\b({})\b)", modules));
-  };
-  if (imports("anydevice|torch_xla")) return env::Stack::torch_xla;
-  if (imports("jax|flax|optax|equinox|haiku")) return env::Stack::jax;
-  if (imports("torch")) return env::Stack::torch_xla;
-  return env::make_plan(env::read_needs(root, root, {}), {}).stack;
 }
 
 /// One command's captures and compiles.
@@ -162,7 +148,7 @@ fit::Result fit(const FitOptions& options, const std::function<void(std::string_
   verify::ScriptLine script = verify::parse_script_line(options.script_line);
   script.synthetic_shapes = synthetic_shapes(options.data);
   const fs::path root = project::find_root(script.anchor());
-  const env::Stack stack = options.stack ? *options.stack : stack_of(script, root);
+  const env::Stack stack = options.stack ? *options.stack : env::local_stack(env::stack_of(script.target, script.is_module, root));
 
   std::mutex one_at_a_time;
   const fit::CaptureOptions how = {

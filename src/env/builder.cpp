@@ -6,6 +6,7 @@
 #include <sys/file.h>
 
 #include "env/interpreter.hpp"
+#include "env/recipe.hpp"
 #include "support/descriptor.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
@@ -78,9 +79,7 @@ class Builder {
   }
 
   void create() const {
-    // torch_xla 2.9 has wheels for these.
-    std::string python =
-        options_.python.value_or(plan_.stack == Stack::jax ? ">=3.11" : ">=3.10,<3.14");
+    std::string python = options_.python.value_or(std::string(recipe_of(plan_.stack).python));
     if (python.contains('/')) python = support::absolute_path(python);
     if (!uv({"venv", "--no-project", "--allow-existing", "--python", python, folder_})) {
       throw support::Error(fmt::format("uv could not create an environment with Python {}", python),
@@ -116,7 +115,7 @@ class Builder {
     const std::string_view module = stack_name(plan_.stack);
     const support::Outcome outcome = support::run(
         {.arguments = {python_in(folder_), "-I", "-c", fmt::format("import {}", module)},
-         .environment = {{"PJRT_DEVICE", "CPU"}, {"TPU_SKIP_MDS_QUERY", "1"}}});
+         .environment = {{"PJRT_DEVICE", "CPU"}, {"TPU_SKIP_MDS_QUERY", "1"}, {"KERAS_BACKEND", "jax"}}});
     if (outcome.succeeded()) return;
     const auto lines = support::split_lines(support::trim(outcome.errors));
     throw support::Error(
@@ -153,8 +152,9 @@ bool run_uv(std::vector<std::string> arguments, const fs::path& directory,
 
 bool build_environment(const Plan& plan, const fs::path& folder, const BuildOptions& options) {
 #if !defined(__linux__) || !defined(__x86_64__)
-  if (plan.stack == Stack::torch_xla) {
-    throw support::Error("torch_xla exists only for x86-64 Linux", "Run this on such a machine.");
+  if (plan.stack == Stack::vllm || local_stack(plan.stack) == Stack::torch_xla) {
+    throw support::Error(fmt::format("{} exists only for x86-64 Linux", stack_name(plan.stack)),
+                         "Run this on such a machine.");
   }
 #endif
   return Builder(plan, support::absolute_path(folder), options).build();

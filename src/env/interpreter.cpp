@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "env/cache.hpp"
+#include "env/recipe.hpp"
 #include "project/packages.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
@@ -27,7 +28,7 @@ sys.path = [folder for folder in sys.path if folder]
 import json, platform
 from importlib import metadata
 versions = {"python": platform.python_version()}
-for name in ("torch", "torch_xla", "jax"):
+for name in sys.argv[1:]:
     try:
         versions[name] = metadata.version(name)
     except metadata.PackageNotFoundError:
@@ -47,6 +48,10 @@ std::vector<fs::path> candidates(const fs::path& root, Stack stack) {
   add(python_in(root / ".venv"));
   add("python3");
   for (const fs::path& environment : remembered(stack, root)) add(python_in(environment));
+  if (stack != Stack::jax) return pythons;
+  for (const Stack on_jax : {Stack::keras, Stack::colabfold}) {
+    for (const fs::path& environment : remembered(on_jax, root)) add(python_in(environment));
+  }
   return pythons;
 }
 
@@ -71,8 +76,11 @@ fs::path python_in(const fs::path& environment) {
 }
 
 std::expected<Interpreter, std::string> inspect(const fs::path& python, Stack stack) {
-  const support::Outcome outcome = support::run(
-      {.arguments = {python, "-c", kReportVersions}, .time_limit = std::chrono::minutes(1)});
+  const auto needed = support::split_words(recipe_of(stack).installed);
+  std::vector<std::string> arguments = {python, "-c", kReportVersions};
+  arguments.insert(arguments.end(), needed.begin(), needed.end());
+  const support::Outcome outcome =
+      support::run({.arguments = std::move(arguments), .time_limit = std::chrono::minutes(1)});
   const auto lines = support::split_lines(outcome.output);
   const auto versions = nlohmann::json::parse(lines.empty() ? "" : lines.back(), nullptr, false);
   if (!outcome.succeeded() || !versions.contains("python")) {
@@ -80,8 +88,7 @@ std::expected<Interpreter, std::string> inspect(const fs::path& python, Stack st
   }
 
   std::string description = "Python " + versions.value("python", "");
-  const auto needed = stack == Stack::jax ? std::vector{"jax"} : std::vector{"torch", "torch_xla"};
-  for (const char* name : needed) {
+  for (const std::string_view name : needed) {
     if (!versions.contains(name)) return std::unexpected(fmt::format("has no {}", name));
     description += fmt::format(", {} {}", name, versions.value(name, ""));
   }

@@ -64,8 +64,8 @@ fs::path find_libtpu(const fs::path& python, const fs::path& project_root) {
                          "Set it to the path of a libtpu.so, or unset it.");
   }
   std::vector<fs::path> folders = {python.parent_path().parent_path(), support::cache_directory()};
-  for (const Stack stack : {Stack::torch_xla, Stack::jax}) {
-    const std::vector<fs::path> built = remembered(stack, project_root);
+  for (const std::string_view name : kStackNames) {
+    const std::vector<fs::path> built = remembered(stack_named(name), project_root);
     folders.insert(folders.end(), built.begin(), built.end());
   }
   for (const fs::path& folder : folders) {

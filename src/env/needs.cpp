@@ -3,10 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 
-#include "project/files.hpp"
-#include "python/tree.hpp"
+#include "env/imports.hpp"
+#include "project/file_kind.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
@@ -51,36 +50,6 @@ project::Requirements read_manifest(const fs::path& path) {
   }
 }
 
-void add_imports(const fs::path& path, std::set<std::string>& modules) {
-  auto source = python::Source::decode(support::read_file(path));
-  if (!source) return;
-  const auto tree = python::Tree::parse(std::move(*source));
-  if (!tree) return;
-  const auto add = [&](std::string_view dotted) {
-    modules.emplace(dotted.substr(0, dotted.find('.')));
-  };
-  for (const python::Node* node : tree->nodes()) {
-    if (const auto* plain = python::as<python::Import>(node)) {
-      for (const python::Alias* alias : plain->names) add(alias->name);
-    } else if (const auto* from = python::as<python::ImportFrom>(node);
-               from != nullptr && from->level == 0) {
-      add(from->module);
-    }
-  }
-}
-
-std::set<std::string> imported_modules(const fs::path& folder) {
-  std::set<std::string> modules;
-  std::set<std::string> own;
-  for (const project::File& file : project::discover(std::array{folder}).files) {
-    if (file.kind != FileKind::python) continue;
-    add_imports(file.path, modules);
-    own.insert((file.path.stem() == "__init__" ? file.path.parent_path() : file.path).stem());
-  }
-  for (const std::string& module : own) modules.erase(module);
-  return modules;
-}
-
 }  // namespace
 
 project::Requirements declared_requirements(const fs::path& folder, const fs::path& root,
@@ -97,7 +66,7 @@ project::Requirements declared_requirements(const fs::path& folder, const fs::pa
 Needs read_needs(const fs::path& folder, const fs::path& root,
                  const std::vector<fs::path>& manifests) {
   Needs needs;
-  if (manifests.empty()) needs.modules = imported_modules(folder);
+  if (manifests.empty()) needs.modules = imports_under(folder);
   for (const std::string& module : needs.modules) {
     if (const auto distribution = project::distribution_of(module))
       needs.imported.insert(project::normalize_name(*distribution));

@@ -14,7 +14,7 @@ struct Needs {
   project::Requirements declared;
   /// Well-known distributions that its code imports.
   std::set<std::string> imported;
-  /// The top-level modules that its code imports from outside, well-known or not.
+  /// What its code imports from outside, well-known or not, as `imports_under` gives it.
   std::set<std::string> modules;
 };
 

@@ -3,39 +3,34 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <set>
+
+#include "env/choice.hpp"
+#include "env/recipe.hpp"
+#include "support/text.hpp"
 
 namespace tpuport::env {
 namespace {
 
 using project::Requirement;
 
-struct Pin {
-  std::string_view name;
-  std::string_view version;
-};
+/// Before this release, JAX's libtpu came from an index of its own.
+constexpr project::Release kFirstJaxWithLibtpu = {0, 5};
 
-/// These link against each other's C++ interfaces, so they come from one release.
-constexpr auto kTorchFamily = std::to_array<Pin>({{"torch", "2.9.0"},
-                                                  {"torch-xla", "2.9.0"},
-                                                  {"torchvision", "0.24.0"},
-                                                  {"torchaudio", "2.9.0"}});
-
-const Pin* pin_of(std::string_view name) {
-  const auto* pin = std::ranges::find(kTorchFamily, name, &Pin::name);
-  return pin == kTorchFamily.end() ? nullptr : pin;
+/// The line for this distribution in one of a recipe's lists.
+std::optional<Requirement> find_in(std::string_view requirements, std::string_view name) {
+  for (const std::string_view line : support::split_words(requirements)) {
+    if (auto found = project::parse_pip_requirement(line); found->name == name) return found;
+  }
+  return std::nullopt;
 }
 
 bool needs_jax(std::string_view name) {
   return project::framework_installed_as(name) == project::Framework::jax;
 }
 
-Stack choose_stack(const Needs& needs) {
-  std::set<std::string> names = needs.imported;
-  for (const Requirement& requirement : needs.declared) names.insert(requirement.name);
-  return std::ranges::any_of(names, needs_jax) && !names.contains("torch") ? Stack::jax
-                                                                           : Stack::torch_xla;
+bool has_gpu_extra(const Requirement& requirement) {
+  return requirement.extras.contains("cuda") || requirement.extras.contains("gpu");
 }
 
 /// conda's packages are not all Python's, and one of the same name in pip's index may be a
@@ -49,29 +44,40 @@ std::optional<std::string> reason_to_leave_out(const Requirement& requirement, S
     return "left out: it needs CUDA";
   if (!is_known_to_pip(requirement))
     return "left out: a conda package; add its pip name with --with";
-  const bool of_other_stack =
-      stack == Stack::jax ? requirement.name == "torch-xla" : needs_jax(requirement.name);
-  if (of_other_stack) return "left out: JAX and torch_xla need separate environments";
+  if (stack == Stack::vllm && requirement.name == "vllm") return "left out: vllm-tpu takes its place";
+  if (find_in(recipe_of(stack).excludes, requirement.name) ||
+      (local_stack(stack) != Stack::jax && needs_jax(requirement.name)))
+    return fmt::format("left out: it cannot share an environment with {}", stack_name(stack));
   return std::nullopt;
 }
 
+/// Whether the project's limits on the release give way to the stack's.
+bool is_overruled(const Requirement& requirement, Stack stack, bool has_tpu) {
+  if (find_in(recipe_of(stack).decides, requirement.name)) return true;
+  return has_tpu && support::is_one_of(requirement.name, {"jax", "jaxlib"}) &&
+         project::allowed_releases(requirement).highest < kFirstJaxWithLibtpu;
+}
+
 /// The requirement as it can be installed beside the stack.
-Requirement adapted(Requirement requirement, Stack stack, bool unpinned) {
-  if (requirement.extras.contains("cuda") || requirement.extras.contains("gpu"))
-    requirement.extras.clear();
+Requirement adapted(Requirement requirement, Stack stack, const PlanOptions& options) {
+  if (auto pin = find_in(recipe_of(stack).pins, requirement.name)) return *pin;
+  if (has_gpu_extra(requirement)) requirement.extras.clear();
+  if (is_overruled(requirement, stack, options.tpu))
+    return {.name = requirement.name, .extras = requirement.extras};
   // A local version, as in "2.1.0+cu118", names a CUDA build.
   requirement.specifier = requirement.specifier.substr(0, requirement.specifier.find('+'));
-  if (unpinned) requirement.specifier.clear();
-  if (const Pin* pin = pin_of(requirement.name); pin != nullptr && stack == Stack::torch_xla) {
-    return {.name = requirement.name, .specifier = fmt::format("=={}", pin->version)};
-  }
+  if (options.unpinned) requirement.specifier.clear();
   return requirement;
 }
 
-bool is_in_the_way(const Requirement& requirement) {
+bool is_in_the_way(const Requirement& requirement, Stack stack) {
   if (project::gpu_package_installed_as(requirement.name) != nullptr) return true;
-  if (pin_of(requirement.name) == nullptr) return false;
-  const project::Release release = *project::release_of(pin_of(requirement.name)->version);
+  if (stack == Stack::vllm && requirement.name == "vllm") return true;
+  if (local_stack(stack) == Stack::jax && needs_jax(requirement.name))
+    return has_gpu_extra(requirement) || requirement.specifier.contains("+cuda");
+  const auto pin = find_in(recipe_of(stack).pins, requirement.name);
+  if (!pin) return false;
+  const project::Release release = project::allowed_releases(*pin).lowest;
   const project::ReleaseRange allowed = project::allowed_releases(requirement);
   return release < allowed.lowest || allowed.highest < release;
 }
@@ -91,27 +97,23 @@ std::vector<Requirement> wanted(const Needs& needs) {
 }  // namespace
 
 Plan make_plan(const Needs& needs, const PlanOptions& options) {
-  Plan plan = {.stack = options.stack.value_or(choose_stack(needs))};
+  Plan plan = {.stack = options.stack.value_or(stack_of(needs))};
+  const Recipe& recipe = recipe_of(plan.stack);
   std::set<std::string> packages;
-  const std::string_view tpu = options.tpu ? "[tpu]" : "";
-  if (plan.stack == Stack::jax) {
-    packages.insert(fmt::format("jax{}", tpu));
-  } else {
-    packages.insert(fmt::format("torch=={}", pin_of("torch")->version));
-    packages.insert(fmt::format("torch-xla{}=={}", tpu, pin_of("torch-xla")->version));
-    for (const Pin& pin : kTorchFamily)
-      plan.constraints.push_back(fmt::format("{}=={}", pin.name, pin.version));
-  }
+  for (const std::string_view line : support::split_words(recipe.packages))
+    packages.insert(options.tpu ? std::string(line) : support::replace_all(line, "[tpu]", ""));
+  for (const std::string_view pin : support::split_words(recipe.pins))
+    plan.constraints.emplace_back(pin);
 
   for (const Requirement& requirement : wanted(needs)) {
     const std::string written = requirement.to_pip();
     if (auto reason = reason_to_leave_out(requirement, plan.stack)) {
-      plan.departures.push_back({written, std::move(*reason), is_in_the_way(requirement)});
+      plan.departures.push_back({written, std::move(*reason), is_in_the_way(requirement, plan.stack)});
       continue;
     }
-    const std::string line = adapted(requirement, plan.stack, options.unpinned).to_pip();
+    const std::string line = adapted(requirement, plan.stack, options).to_pip();
     if (line != written && written != requirement.name) {
-      plan.departures.push_back({written, "installed as " + line, is_in_the_way(requirement)});
+      plan.departures.push_back({written, "installed as " + line, is_in_the_way(requirement, plan.stack)});
     }
     packages.insert(line);
   }

@@ -10,7 +10,7 @@
 namespace tpuport::env {
 
 struct PlanOptions {
-  /// By default JAX for a project that needs JAX and no torch, else torch_xla.
+  /// By default the one that the project needs.
   std::optional<Stack> stack;
   /// Drops the project's version limits.
   bool unpinned = false;

@@ -15,7 +15,7 @@ std::optional<std::string> tpu_requirements(const std::filesystem::path& root) {
   } catch (const support::Error&) {
     return std::nullopt;  // `audit` names the malformed file, which is no reason not to port.
   }
-  const Plan plan = make_plan(needs, {.stack = Stack::torch_xla, .tpu = true});
+  const Plan plan = make_plan(needs, {.tpu = true});
   std::string departures;
   for (const Departure& departure : plan.departures) {
     if (departure.is_forced) {

@@ -32,9 +32,11 @@ std::string env_text(const commands::EnvResult& result, support::Painter paint) 
   text += fmt::format("{} {} ({})\n", paint(Style::green, result.changed ? "Built" : "Up to date:"),
                       printable(result.interpreter->path.native()),
                       printable(result.interpreter->description));
-  return text +
-         next_command(
-             {"tpuport", result.plan.stack == env::Stack::jax ? "fit" : "verify", "SCRIPT"}, paint);
+  // These have no device but a TPU.
+  const bool needs_tpu =
+      result.plan.stack == env::Stack::vllm || result.plan.stack == env::Stack::torch_tpu;
+  if (needs_tpu) return text + next_command({result.interpreter->path, "SCRIPT"}, paint);
+  return text + next_command({"tpuport", "verify", "SCRIPT"}, paint);
 }
 
 Json env_json(const commands::EnvResult& result) {

@@ -62,7 +62,7 @@ def test_each_chip_gets_its_runtime(plan, chip, route, words):
         ("import torch", "torch_xla", "torch-xla[tpu]==2.9.0"),
         ("import flax", "jax", "jax[tpu]"),
         ("import keras", "keras", "jax[tpu]"),
-        ("import torch, vllm", "vllm", "vllm-tpu"),
+        ("import torch, vllm", "vllm", "vllm-tpu==0.32.0"),
     ],
 )
 def test_the_stack_follows_the_code(plan, source, stack, package):

@@ -1,0 +1,31 @@
+#pragma once
+
+// What Python files import, read from their syntax trees.
+
+#include <filesystem>
+#include <set>
+#include <string>
+
+namespace tpuport::env {
+
+/// Top-level modules from outside the project. "torch.nn" stands for any use of torch's layers or
+/// optimizers, which tells a PyTorch model from a program that only borrows the data loaders.
+using Modules = std::set<std::string>;
+
+inline constexpr const char* kTorchLayers = "torch.nn";
+
+/// Of every Python file under `folder`.
+Modules imports_under(const std::filesystem::path& folder);
+
+/// What a script reaches through the project's own modules.
+struct Reach {
+  /// Imported whenever it starts: not in a function, and under no `if` or `try`.
+  Modules certain;
+  /// These and all others.
+  Modules possible;
+};
+
+/// `target` is a script or notebook, or the name of a module as for `python -m`.
+Reach imports_of(const std::string& target, bool is_module, const std::filesystem::path& root);
+
+}  // namespace tpuport::env

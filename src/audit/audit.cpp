@@ -14,6 +14,7 @@
 #include "project/text_file.hpp"
 #include "rules/catalogue.hpp"
 #include "rules/syntax_error.hpp"
+#include "rules/text_check.hpp"
 #include "support/files.hpp"
 
 namespace tpuport::audit {
@@ -51,7 +52,21 @@ void add_unparsed(const program::UnparsedFile& file, Survey& survey) {
   survey.findings.push_back(rules::syntax_error(file));
 }
 
-/// All but the rules about Python code.
+std::vector<Finding> check_texts(const program::Program& program,
+                                 const project::Discovery& discovery,
+                                 const rules::Selection& selected) {
+  std::vector<rules::TextFile> texts = rules::load_text_files(discovery);
+  for (const auto& file : program.files()) {
+    if (file->is_notebook()) texts.emplace_back(notebook_commands(*file));
+  }
+  std::vector<Finding> findings;
+  for (const rules::TextFile& text : texts)
+    std::ranges::move(rules::run_text_checks(program, text, selected),
+                      std::back_inserter(findings));
+  return findings;
+}
+
+/// All but the rules of src/rules.
 Survey survey_project(const program::Program& program,
                       std::span<const program::UnparsedFile> unparsed,
                       const project::Discovery& discovery) {
@@ -104,9 +119,10 @@ Audit run_audit(std::span<const fs::path> paths, const project::Discovery& disco
   auto surveyed = std::async(std::launch::async, [&] {
     return survey_project(*program->fork(), sources.unparsed, discovery);
   });
-  auto diagnostics = rules::run_checks(
-      *program, [&](const finding::Rule& rule) { return selection.is_enabled(rule); });
+  const auto is_enabled = [&](const finding::Rule& rule) { return selection.is_enabled(rule); };
+  auto diagnostics = rules::run_checks(*program, is_enabled);
   Survey survey = surveyed.get();
+  survey.append({.findings = check_texts(*program, discovery, is_enabled)});
   for (rules::Diagnostic& diagnostic : diagnostics)
     survey.findings.push_back(std::move(diagnostic.finding));
 

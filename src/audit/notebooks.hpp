@@ -5,11 +5,13 @@
 #include <filesystem>
 #include <optional>
 
-#include "audit/text_input.hpp"
+#include "finding/text_input.hpp"
 #include "program/file.hpp"
 #include "project/file_kind.hpp"
 
 namespace tpuport::audit {
+
+using finding::TextInput;
 
 /// The shell commands of a Python notebook, such as `!pip install x`, as a script.
 TextInput notebook_commands(const program::File& file);

@@ -5,10 +5,12 @@
 #include <filesystem>
 #include <vector>
 
-#include "audit/text_input.hpp"
+#include "finding/text_input.hpp"
 #include "project/file_kind.hpp"
 
 namespace tpuport::audit {
+
+using finding::TextInput;
 
 /// Whether a file of no known kind is still worth reading, going by its name.
 bool may_hold_secrets(const std::filesystem::path& path);

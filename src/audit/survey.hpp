@@ -5,10 +5,12 @@
 #include <vector>
 
 #include "audit/sign.hpp"
-#include "audit/text_input.hpp"
+#include "finding/text_input.hpp"
 #include "project/files.hpp"
 
 namespace tpuport::audit {
+
+using finding::TextInput;
 
 struct Survey {
   std::vector<Unit> units;

@@ -3,10 +3,12 @@
 #include <vector>
 
 #include "audit/sign.hpp"
-#include "audit/text_input.hpp"
+#include "finding/text_input.hpp"
 #include "project/file_kind.hpp"
 
 namespace tpuport::audit {
+
+using finding::TextInput;
 
 /// What a script, Dockerfile, input deck, or R, Julia or native source shows of its workload.
 std::vector<Sign> text_signs(const TextInput& input, project::FileKind kind);

@@ -27,7 +27,10 @@ class Env final : public Command {
         .options =
             {
                 {"project", &project_, "The project, or a script or folder in it"},
-                {"--stack", &stack_, "By default, what the project uses", {env::kStackNames.begin(), env::kStackNames.end()}},
+                {"--stack",
+                 &stack_,
+                 "By default, what the project uses",
+                 {env::kStackNames.begin(), env::kStackNames.end()}},
                 {"--with", &request_.more_packages, "Also install these packages"},
                 {"-r,--requirements", &manifests_, "Read these files instead of the project's own"},
                 {"--unpinned", &request_.plan.unpinned, "Ignore the project's version limits"},

@@ -50,10 +50,7 @@ class Up : public Command {
     append(options, cargo_options(options_.cargo));
     append(options,
            {{"--results", &options_.results, "The folder in which the run gets one of its own"},
-            {"--stack",
-             &options_.job.stack,
-             "By default, what the project uses",
-             stack_choices()},
+            {"--stack", &options_.job.stack, "By default, what the project uses", stack_choices()},
             {"--python", &options_.job.python,
              "A version to build on (3.12), or an interpreter on the machine"},
             {"--with", &options_.job.more_packages, "Also install these packages"},

@@ -123,8 +123,9 @@ PlannedJob plan_job(const JobOptions& options, bool is_rented) {
       needs_of(options, fs::is_directory(anchor) ? anchor : anchor.parent_path(), planned.root);
   Job& job = planned.job;
   job.directory = fs::current_path().lexically_relative(planned.root).generic_string();
-  job.stack = options.stack.value_or(std::string(env::stack_name(
-      script ? env::stack_of(script->target, script->is_module, planned.root) : env::stack_of(needs))));
+  job.stack = options.stack.value_or(std::string(
+      env::stack_name(script ? env::stack_of(script->target, script->is_module, planned.root)
+                             : env::stack_of(needs))));
   job.device = options.device.value_or(is_rented ? "tpu" : "auto");
   job.version = support::version();
   job.variables["TPUPORT_DEVICE"] = job.device;

@@ -148,7 +148,9 @@ fit::Result fit(const FitOptions& options, const std::function<void(std::string_
   verify::ScriptLine script = verify::parse_script_line(options.script_line);
   script.synthetic_shapes = synthetic_shapes(options.data);
   const fs::path root = project::find_root(script.anchor());
-  const env::Stack stack = options.stack ? *options.stack : env::local_stack(env::stack_of(script.target, script.is_module, root));
+  const env::Stack stack =
+      options.stack ? *options.stack
+                    : env::local_stack(env::stack_of(script.target, script.is_module, root));
 
   std::mutex one_at_a_time;
   const fit::CaptureOptions how = {

@@ -68,10 +68,11 @@ PortResult port(const PortRequest& request) {
 
   PortResult result;
   result.skipped = std::move(targets.skipped);
+  const std::vector<rules::TextFile> texts = rules::load_text_files(targets);
   result.files_read = static_cast<std::size_t>(
       std::ranges::count_if(sources.files, [](const auto& file) { return file->is_target(); }));
   result.plan = port::plan_port(
-      std::move(sources),
+      std::move(sources), texts,
       {.unsafe_fixes = request.unsafe_fixes,
        .import_runtime = request.import_runtime,
        .wanted = [&](const finding::Finding& found) { return selection.wants(found); },

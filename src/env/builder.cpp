@@ -115,7 +115,8 @@ class Builder {
     const std::string_view module = stack_name(plan_.stack);
     const support::Outcome outcome = support::run(
         {.arguments = {python_in(folder_), "-I", "-c", fmt::format("import {}", module)},
-         .environment = {{"PJRT_DEVICE", "CPU"}, {"TPU_SKIP_MDS_QUERY", "1"}, {"KERAS_BACKEND", "jax"}}});
+         .environment = {
+             {"PJRT_DEVICE", "CPU"}, {"TPU_SKIP_MDS_QUERY", "1"}, {"KERAS_BACKEND", "jax"}}});
     if (outcome.succeeded()) return;
     const auto lines = support::split_lines(support::trim(outcome.errors));
     throw support::Error(

@@ -64,7 +64,8 @@ Stack stack_of(const Needs& needs) {
   for (const project::Requirement& requirement : needs.declared)
     names.insert(support::replace_all(requirement.name, "-", "_"));
   // A project that trains may also have a script that serves the result.
-  if (names.contains(kTorchLayers)) std::erase_if(names, [](auto& name) { return name.starts_with("vllm"); });
+  if (names.contains(kTorchLayers))
+    std::erase_if(names, [](auto& name) { return name.starts_with("vllm"); });
   return decide(names, names.contains("torch")).value_or(Stack::torch_xla);
 }
 

@@ -44,7 +44,8 @@ std::optional<std::string> reason_to_leave_out(const Requirement& requirement, S
     return "left out: it needs CUDA";
   if (!is_known_to_pip(requirement))
     return "left out: a conda package; add its pip name with --with";
-  if (stack == Stack::vllm && requirement.name == "vllm") return "left out: vllm-tpu takes its place";
+  if (stack == Stack::vllm && requirement.name == "vllm")
+    return "left out: vllm-tpu takes its place";
   if (find_in(recipe_of(stack).excludes, requirement.name) ||
       (local_stack(stack) != Stack::jax && needs_jax(requirement.name)))
     return fmt::format("left out: it cannot share an environment with {}", stack_name(stack));
@@ -108,12 +109,14 @@ Plan make_plan(const Needs& needs, const PlanOptions& options) {
   for (const Requirement& requirement : wanted(needs)) {
     const std::string written = requirement.to_pip();
     if (auto reason = reason_to_leave_out(requirement, plan.stack)) {
-      plan.departures.push_back({written, std::move(*reason), is_in_the_way(requirement, plan.stack)});
+      plan.departures.push_back(
+          {written, std::move(*reason), is_in_the_way(requirement, plan.stack)});
       continue;
     }
     const std::string line = adapted(requirement, plan.stack, options).to_pip();
     if (line != written && written != requirement.name) {
-      plan.departures.push_back({written, "installed as " + line, is_in_the_way(requirement, plan.stack)});
+      plan.departures.push_back(
+          {written, "installed as " + line, is_in_the_way(requirement, plan.stack)});
     }
     packages.insert(line);
   }

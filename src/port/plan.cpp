@@ -15,6 +15,7 @@
 #include "program/references.hpp"
 #include "rules/catalogue.hpp"
 #include "rules/syntax_error.hpp"
+#include "rules/text_check.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
 
@@ -77,14 +78,8 @@ class Planner {
     for (const auto& file : sources.unparsed) unparsed_.push_back(rules::syntax_error(file));
   }
 
-  Plan run() {
-    for (int round = 0; apply(fixes()); ++round) {
-      if (round == kMaxRounds) {
-        const finding::Finding& last = plan_.fixed.back();
-        fail_on_own_fault(fmt::format("the fix of {} at {}:{} never ends", last.rule->code,
-                                      last.location.path, last.location.line));
-      }
-    }
+  Plan run(const std::vector<rules::TextFile>& texts) {
+    for (int round = 0; apply(fixes()); ++round) require_progress(round);
     // Dropping imports moves lines, so what remains is looked for again.
     while (apply(import_removals())) fixes();
     std::ranges::copy_if(unparsed_, std::back_inserter(plan_.remaining),
@@ -92,12 +87,48 @@ class Planner {
     collect_changes();
     plan_.scripts = entry_scripts(*program_);
     add_notes();
+    for (const rules::TextFile& text : texts) port_text(text);
     return std::move(plan_);
   }
 
  private:
   [[nodiscard]] bool is_wanted(const finding::Finding& found) const {
     return !options_.wanted || options_.wanted(found);
+  }
+
+  [[nodiscard]] bool has_wanted_fix(const finding::Finding& found) const {
+    return found.fix && (options_.unsafe_fixes || found.fix->safety == finding::Safety::safe);
+  }
+
+  void require_progress(int round) const {
+    if (round < kMaxRounds) return;
+    const finding::Finding& last = plan_.fixed.back();
+    fail_on_own_fault(fmt::format("the fix of {} at {}:{} never ends", last.rule->code,
+                                  last.location.path, last.location.line));
+  }
+
+  /// The rules see the Python as it is after its own port.
+  void port_text(const rules::TextFile& original) {
+    rules::TextFile file = original;
+    for (int round = 0;; ++round) {
+      EditSet edits;
+      std::vector<finding::Finding> left;
+      for (auto& found : rules::run_text_checks(*program_, file, [](auto&) { return true; })) {
+        if (!is_wanted(found)) continue;
+        const bool taken = has_wanted_fix(found) && edits.add(found.fix->edits);
+        (taken ? plan_.fixed : left).push_back(std::move(found));
+      }
+      if (edits.edits().empty()) {
+        std::ranges::move(left, std::back_inserter(plan_.remaining));
+        break;
+      }
+      require_progress(round);
+      file = file.edited(edits.edits());
+    }
+    if (file.bytes() == original.bytes()) return;
+    const bool is_new = file.path() != original.path();
+    plan_.changes.push_back(
+        {file.path(), is_new ? std::nullopt : std::optional(original.bytes()), file.bytes()});
   }
 
   /// Takes the fixes that fit together, and leaves the other findings in `remaining`.
@@ -111,8 +142,7 @@ class Planner {
     bool has_earlier_fix = false;
     for (auto& [found, file] : diagnostics) {
       if (!is_wanted(found) || (is_last(found) && has_earlier_fix)) continue;
-      const bool applies =
-          found.fix && (options_.unsafe_fixes || found.fix->safety == finding::Safety::safe);
+      const bool applies = has_wanted_fix(found);
       if (applies && found.fix->edits.empty()) {
         // The run-time package mends this, as soon as another fix brings it in.
         if (is_first_round) mended_by_runtime_.push_back(found);
@@ -219,8 +249,9 @@ class Planner {
 
 }  // namespace
 
-Plan plan_port(program::Sources sources, const Options& options) {
-  return Planner(std::move(sources), options).run();
+Plan plan_port(program::Sources sources, const std::vector<rules::TextFile>& texts,
+               const Options& options) {
+  return Planner(std::move(sources), options).run(texts);
 }
 
 }  // namespace tpuport::port

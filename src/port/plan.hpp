@@ -9,6 +9,7 @@
 #include "finding/finding.hpp"
 #include "port/change.hpp"
 #include "program/load.hpp"
+#include "rules/text_file.hpp"
 
 namespace tpuport::port {
 
@@ -40,6 +41,7 @@ struct Plan {
 };
 
 /// Applies the rules' fixes in memory until none is left.
-Plan plan_port(program::Sources sources, const Options& options);
+Plan plan_port(program::Sources sources, const std::vector<rules::TextFile>& texts,
+               const Options& options);
 
 }  // namespace tpuport::port

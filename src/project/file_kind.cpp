@@ -56,7 +56,9 @@ FileKind kind_by_name(const std::filesystem::path& path) {
   if (name == "manifest.in") return text;
   if (const FileKind kind = look_up(name); kind != other && !name.starts_with('.')) return kind;
   if (const FileKind kind = look_up(extension); kind != other) return kind;
-  if (name.starts_with("dockerfile")) return dockerfile;
+  if (name.starts_with("dockerfile") || name.ends_with(".dockerfile.tpu") ||
+      name == "containerfile.tpu")
+    return dockerfile;
   // LAMMPS's convention, as in "in.melt".
   return name.starts_with("in.") ? input_deck : other;
 }

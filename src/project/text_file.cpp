@@ -9,6 +9,8 @@
 namespace tpuport::project {
 namespace {
 
+constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+
 bool is_utf16(std::string_view bytes) {
   return bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF");
 }
@@ -32,7 +34,7 @@ std::string from_utf16(std::string_view bytes) {
 }
 
 std::string from_utf8_or_latin1(std::string_view bytes) {
-  if (bytes.starts_with("\xEF\xBB\xBF")) bytes.remove_prefix(3);
+  if (bytes.starts_with(kByteOrderMark)) bytes.remove_prefix(kByteOrderMark.size());
   std::string text;
   text.reserve(bytes.size());
   for (std::size_t invalid = 0; (invalid = python::find_invalid_utf8(bytes)) < bytes.size();) {
@@ -57,6 +59,11 @@ std::string decode_text(std::string_view bytes) {
     std::ranges::replace(text, '\r', '\n');
   }
   return text;
+}
+
+std::string encode_like(std::string_view bytes, std::string_view text) {
+  return std::string(bytes.starts_with(kByteOrderMark) ? kByteOrderMark : "") +
+         support::replace_all(text, "\n", bytes.contains("\r\n") ? "\r\n" : "\n");
 }
 
 std::string read_text(const std::filesystem::path& path, std::size_t limit) {

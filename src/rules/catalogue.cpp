@@ -26,7 +26,7 @@ std::vector<Diagnostic> run_checks(const Program& program, const Selection& sele
   std::vector<Diagnostic> diagnostics;
   for (const Check& check : catalogue()) {
     Context context(program, check.rule, check.reach, diagnostics);
-    if (selected(check.rule)) check.run(context);
+    if (check.run != nullptr && selected(check.rule)) check.run(context);
   }
   const auto key = [](const Diagnostic& diagnostic) {
     const finding::Location& at = diagnostic.finding.location;

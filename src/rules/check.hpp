@@ -73,10 +73,15 @@ class Context {
   mutable std::optional<FileSet> placed_by_library_;
 };
 
+class TextContext;
+
+/// A rule needs only one of its two functions.
 struct Check {
   finding::Rule rule;
   void (*run)(Context& context) = nullptr;
   Reach reach = Reach::own_placement;
+  /// Called for each file that is not Python; see text_check.hpp.
+  void (*run_on_text)(TextContext& context) = nullptr;
 };
 
 }  // namespace tpuport::rules

@@ -49,7 +49,8 @@ def test_case(tpuport, tmp_path, options, files):
     marked = set()
     for path, lines in files.items():
         ported = (tmp_path / path).read_text()
-        compile(ported, path, "exec")
+        if path.endswith(".py"):
+            compile(ported, path, "exec")
         without_import = ported.replace("import anydevice\n", "")
         assert without_import == side(lines, "-").replace("import anydevice\n", "")
         marked |= {(path, n) for n, line in enumerate(ported.splitlines(), 1) if "# left" in line}

@@ -9,7 +9,7 @@
 
 #include "finding/finding.hpp"
 
-namespace tpuport::audit {
+namespace tpuport::finding {
 
 /// Decoded text that is not Python, and the way from a place in it to a finding's location.
 class TextInput {
@@ -25,9 +25,9 @@ class TextInput {
   [[nodiscard]] std::string_view text() const { return text_; }
 
   /// `part` lies in `text()`.
-  [[nodiscard]] finding::Location locate(std::string_view part) const;
+  [[nodiscard]] Location locate(std::string_view part) const;
   /// The whole line, without its indentation.
-  [[nodiscard]] finding::Location locate_line(std::uint32_t line) const;
+  [[nodiscard]] Location locate_line(std::uint32_t line) const;
 
  private:
   [[nodiscard]] const std::vector<std::size_t>& line_starts() const;
@@ -39,4 +39,4 @@ class TextInput {
   mutable std::vector<std::size_t> line_starts_;
 };
 
-}  // namespace tpuport::audit
+}  // namespace tpuport::finding

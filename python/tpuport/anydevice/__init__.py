@@ -1,4 +1,4 @@
-"""Lets one PyTorch program run on a TPU, a CUDA GPU or a CPU.
+"""Lets one PyTorch, JAX or Keras program run on a TPU, a CUDA GPU or a CPU.
 
 Each name replaces one CUDA expression, and off XLA does what that expression did. The device
 comes from --device, else TPUPORT_DEVICE (auto, tpu, xla, cuda or cpu), else the hardware.
@@ -70,6 +70,14 @@ _EXPORTS = {
     "add_checkpoint_arguments": "_resume",
     "train": "_trainer",
     "CheckpointError": "_checkpoint_file",
+    "use_jax": "_jax",
+    "use_keras": "_jax",
+    "jax_platform": "_jax",
+    "jax_x64": "_jax",
+    "jax_attention": "_jax",
+    "keras_policy": "_jax",
+    "nnx_optimizer": "_jax",
+    "fit": "_keras_fit",
     "end_step": "_steps",
     "ready": "_steps",
     "autocast": "_precision",
@@ -171,6 +179,14 @@ if TYPE_CHECKING:
     from ._fused import FusedSGD as FusedSGD
     from ._indexing import power as power
     from ._indexing import sliced as sliced
+    from ._jax import jax_attention as jax_attention
+    from ._jax import jax_platform as jax_platform
+    from ._jax import jax_x64 as jax_x64
+    from ._jax import keras_policy as keras_policy
+    from ._jax import nnx_optimizer as nnx_optimizer
+    from ._jax import use_jax as use_jax
+    from ._jax import use_keras as use_keras
+    from ._keras_fit import fit as fit
     from ._later import flush as flush
     from ._later import later as later
     from ._masks import assign as assign

@@ -11,14 +11,13 @@ import io
 import types
 from collections import defaultdict, deque
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, Callable, NamedTuple
 
-import torch
-from torch.utils import data
-
+from . import _jax_state
 from ._checkpoint_file import warn
 from ._leaves import leaf_node
 from ._numbers import is_deferred
+from ._optional import data, torch
 from ._ownership import (
     MISSING,
     PLAIN,
@@ -57,6 +56,9 @@ class Baseline:
         self.members: dict[tuple[int, Any], Any] = {}
         self.objects: dict[int, object] = {}
         self.reported: set[type] = set()
+        # Of a JAX program: the shapes of its arrays, and for each class of tree its size and maker.
+        self.shapes: list[list[int]] = []
+        self.builders: dict[str, tuple[int | None, Callable[..., Any] | None]] = {}
 
 
 class _Place(NamedTuple):
@@ -81,6 +83,7 @@ class Capture:
         self._followed = followed
         self._seen: dict[int, tuple[int, object]] = {}
         self._unfetched: list[Node] = []
+        self._jax_arrays = 0
 
     def variables(self, values: dict[str, Any]) -> list[Node]:
         return [[name, self._node(value, _Place(name))] for name, value in values.items()]
@@ -111,7 +114,11 @@ class Capture:
         self._seen[id(value)] = number, value
         if self._baseline.is_open:
             self._baseline.objects[id(value)] = value
+        earlier_arrays = self._jax_arrays
         node = leaf_node(value) or self._branch(value, place)
+        if self._baseline.is_open and self._jax_arrays > earlier_arrays:
+            # Each step replaces JAX's arrays, and the first ones must not stay on the device.
+            del self._baseline.objects[id(value)]
         # An object that has taken another's place must not be written into that other.
         is_original = id(value) in self._baseline.objects or id(value) in self._listed
         node.update(id=number, original=is_original)
@@ -120,6 +127,8 @@ class Capture:
     def _branch(self, value: Any, place: _Place) -> Node:
         if isinstance(value, torch.Tensor):
             return self._tensor(value, place)
+        if _jax_state.is_array(value):
+            return self._jax_array(value)
         if isinstance(value, Position):
             source = self._node(value.source, place) if value.can_restart else None
             return {"is": "position", "source": source, "state": value.state()}
@@ -127,6 +136,8 @@ class Capture:
             return self._mapping(value, place)
         if isinstance(value, SEQUENCES):
             return self._sequence(value, place)
+        if (parts := _jax_state.parts_of(value)) is not None:
+            return self._parts(value, parts, place)
         if isinstance(value, types.MethodType):
             return {"is": "method", "of": self._node(value.__self__, place), "name": value.__name__}
         if isinstance(value, (types.FunctionType, type, types.ModuleType)):
@@ -159,6 +170,26 @@ class Capture:
         if tensor.is_leaf:
             node["grad"] = None if tensor.grad is None else self._tensor(tensor.grad, place)
         return node
+
+    def _jax_array(self, array: Any) -> Node:
+        """Nothing tells weights from other arrays, so a mark holds them too."""
+        self._jax_arrays += 1
+        if not self._baseline.is_open:
+            return _jax_state.array_node(array)
+        if array.ndim:
+            self._baseline.shapes.append(list(array.shape))
+        return {"is": "opaque"}
+
+    def _parts(self, value: Any, parts: _jax_state.Parts, place: _Place) -> Node:
+        name = name_of(type(value))
+        if parts.build is not None:
+            self._baseline.builders.setdefault(name, (len(parts.values), parts.build))
+        inner = place.at("")._replace(is_whole=True)
+        return {
+            "is": "parts",
+            "class": name,
+            "values": [self._node(v, inner) for v in parts.values],
+        }
 
     def _sequence(self, items: Any, place: _Place) -> Node:
         nodes = list(items)
@@ -231,6 +262,7 @@ class Capture:
     def _instance(self, value: Any, place: _Place) -> Node:
         kind = type(value)
         is_open = isinstance(value, OPEN_CLASSES) or is_users(kind.__module__)
+        is_open = is_open or _jax_state.has_open_attributes(value)
         is_scripted = isinstance(value, torch.jit.ScriptModule)
         if is_scripted or (not is_open and hasattr(kind, "load_state_dict")):
             inner = place._replace(in_weights=is_scripted, is_whole=True)
@@ -298,7 +330,7 @@ def _is_bulk(value: Any) -> bool:
         return True
     if isinstance(value, torch.Tensor):
         return not value.requires_grad and value.numel() > _SMALL
-    is_array = type(value).__name__ in ("ndarray", "memmap")
+    is_array = type(value).__name__ in ("ndarray", "memmap") or _jax_state.is_array(value)
     is_order = type(value).__name__ == "ndarray" and value.ndim == 1 and value.dtype == "int64"
     return is_array and value.size > (_SMALL**2 * 10 if is_order else _SMALL)
 

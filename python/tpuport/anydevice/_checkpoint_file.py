@@ -10,7 +10,7 @@ import struct
 import sys
 from typing import Any, BinaryIO
 
-import torch
+from ._optional import torch
 
 FORMAT = 1
 _MAGIC = b"TPUPORT\n"

@@ -9,8 +9,7 @@ import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-import torch
-
+from ._optional import HAS_TORCH, torch
 from ._runtime import backend
 from ._shared import once
 
@@ -67,11 +66,9 @@ class Generators:
 
     @staticmethod
     def of_host() -> Generators:
-        states = {
-            "torch": torch.get_rng_state(),
-            "python": random.getstate(),
-            "loaders": list(started_loaders),
-        }
+        states: dict[str, Any] = {"python": random.getstate(), "loaders": list(started_loaders)}
+        if HAS_TORCH:
+            states["torch"] = torch.get_rng_state()
         if "numpy" in sys.modules:
             kind, words, *rest = sys.modules["numpy"].random.get_state()
             states["numpy"] = [kind, words.astype("<u4", copy=False).tobytes(), *rest]
@@ -82,7 +79,7 @@ class Generators:
         generators, seeds = Generators.of_host(), xla_seeds()
         if seeds is not None:
             generators._states["xla"] = seeds.get()
-        elif torch.cuda.is_initialized():
+        elif HAS_TORCH and torch.cuda.is_initialized():
             generators._states["cuda"] = torch.cuda.get_rng_state()
         return generators
 
@@ -96,15 +93,17 @@ class Generators:
 
     def install(self) -> None:
         """The state of a device that is not here is left out."""
-        states, seeds = self._states, xla_seeds()
-        torch.set_rng_state(states["torch"])
+        states = self._states
+        seeds = xla_seeds() if "xla" in states else None
+        if "torch" in states:
+            torch.set_rng_state(states["torch"])
         random.setstate(states["python"])
         started_loaders[:] = states["loaders"]
         if "numpy" in states and "numpy" in sys.modules:
             kind, words, *rest = states["numpy"]
             arrays = sys.modules["numpy"]
             arrays.random.set_state((kind, arrays.frombuffer(words, "<u4"), *rest))
-        if "xla" in states and seeds is not None:
+        if seeds is not None:
             seeds.set(*states["xla"])
         if "cuda" in states and torch.cuda.is_available():
             torch.cuda.set_rng_state(states["cuda"])

@@ -7,9 +7,8 @@ import time
 from collections import deque
 from typing import TYPE_CHECKING, Any, Callable
 
-import torch
-
 from ._numbers import defer, map_nested, number
+from ._optional import torch
 from ._runtime import backend
 from ._shared import once
 

@@ -10,8 +10,8 @@ from datetime import datetime
 from pathlib import Path, PurePath
 from typing import Any, Callable
 
-import torch
-
+from ._jax_state import make_array
+from ._optional import torch
 from ._ownership import MISSING, find, name_of
 
 Node = Any
@@ -124,6 +124,7 @@ LEAVES = {
     "bytes": _bytes,
     "enum": _enum,
     "array": _array,
+    "jax array": make_array,
     "torch generator": _torch_generator,
     "python generator": _python_generator,
     "numpy generator": _numpy_generator,

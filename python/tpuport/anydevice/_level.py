@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any, Callable
 
 from ._capture import Baseline, Capture
+from ._checkpoint_file import mismatch
 from ._generators import Generators
 from ._ownership import MISSING, outer_values
 from ._positions import Position
@@ -73,6 +74,7 @@ def take_snapshot(levels: list[Level], baseline: Baseline, with_weights: bool) -
         snapshot = {
             "generators": Generators.now().encode(),
             "accelerators": accelerators(),
+            "shapes": baseline.shapes,
             "objects": [capture.variables(level.objects()) for level in levels],
             "variables": [capture.variables(level.values()) for level in levels],
         }
@@ -83,6 +85,8 @@ def take_snapshot(levels: list[Level], baseline: Baseline, with_weights: bool) -
 
 def put_back(snapshot: Snapshot, levels: list[Level], baseline: Baseline) -> None:
     """The variables of the last level wait in it, for the script to assign."""
+    if snapshot.get("shapes", []) != baseline.shapes:
+        raise mismatch("its training began with arrays of other shapes")
     restore = Restore(baseline, snapshot["accelerators"])
     for nodes, level in zip(snapshot["objects"], levels):
         restore.variables(nodes, level.objects(), in_place=True)

@@ -6,8 +6,7 @@ import operator
 import threading
 from typing import TYPE_CHECKING, Any, Callable
 
-import torch
-
+from ._optional import torch
 from ._runtime import backend
 from ._shared import once
 

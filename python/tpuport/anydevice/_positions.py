@@ -8,11 +8,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import torch
-from torch.utils import data
-
 from ._checkpoint_file import CheckpointError, memory_of, warn
 from ._generators import Generators, generators_kept, started_loaders
+from ._optional import data, torch
 from ._patching import around
 
 _MOST_SHUFFLES = 64  # whose generators are remembered, beside those of the first draw

@@ -9,9 +9,12 @@ import sys
 import threading
 from typing import Any
 
-from torch.utils.data._utils import worker
+from ._optional import HAS_TORCH
 
-_worker_loop = worker._worker_loop
+if HAS_TORCH:
+    from torch.utils.data._utils import worker
+
+    _worker_loop = worker._worker_loop
 
 
 class Notice:

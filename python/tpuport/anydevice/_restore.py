@@ -5,17 +5,18 @@ No code is loaded. An object that the run lacks is built only from a class that 
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import types
 from collections import Counter, OrderedDict, defaultdict, deque
 from typing import Any, Callable
 
-import torch
-
 from ._assignment import assign_outer, refill, set_attribute, static_attribute
 from ._capture import OPEN_CLASSES, SEQUENCES, Baseline, Node
 from ._checkpoint_file import mismatch, warn
+from ._jax_state import parts_of
 from ._leaves import LEAVES
+from ._optional import HAS_TORCH, torch
 from ._ownership import MISSING, PLAIN, attributes_of, find, is_users, name_of, outer_values
 from ._positions import Position
 from ._restore_tensors import Tensors, settle_optimizer
@@ -50,7 +51,7 @@ class Restore:
         return values
 
     def commit(self) -> None:
-        with torch.no_grad():
+        with torch.no_grad() if HAS_TORCH else contextlib.nullcontext():
             for write in self._writes:
                 write()
         for replay in self._replays:
@@ -195,6 +196,27 @@ class Restore:
         state = self._value(node["state"], live.state_dict(), path)
         self._later(lambda: state and live.load_state_dict(state))  # a disabled scaler has none
         return live
+
+    def _parts(self, node: Node, live: Any, path: str) -> Any:
+        """One that the script has not made yet is built like another of its class."""
+        parts = parts_of(live) if _has_name(type(live), node["class"]) else None
+        count, build = self._baseline.builders.get(node["class"], (None, None))
+        if parts is not None:
+            count, build = len(parts.values), parts.build
+        if count is None:
+            return live
+        if count != len(node["values"]):
+            raise mismatch(f"`{path}` has {len(node['values'])} parts there, {count} here")
+        hints = [MISSING] * count if parts is None else parts.values
+        values = tuple(
+            self._element(self._value(item, hint, path), path)
+            for item, hint in zip(node["values"], hints)
+        )
+        if parts is not None and parts.refill is not None:
+            self._later(parts.refill, values)
+            return live
+        assert build is not None
+        return build(values)
 
     def _object(self, node: Node, live: Any, path: str) -> Any:
         is_same = live is not MISSING and _has_name(type(live), node["class"])

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import Any, Callable
 
-import torch
-
 from ._checkpoint_file import warn
+from ._optional import HAS_TORCH, torch
 from ._runtime import backend, has_cuda
 
 _IMPLEMENTATION = ("fused", "foreach", "capturable")
@@ -17,7 +16,7 @@ def accelerators() -> list[str]:
     xla = backend()
     if xla is not None:
         return [xla.device_type]
-    return ["cuda"] if has_cuda() else []
+    return ["cuda"] if HAS_TORCH and has_cuda() else []
 
 
 class Tensors:

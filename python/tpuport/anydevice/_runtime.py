@@ -17,6 +17,7 @@ class _Decision:
     selection: Selection | None = None
     backend: Backend | None = None
     found_cuda = False
+    is_jax = False
 
 
 _decision = once("decision", _Decision)
@@ -44,6 +45,17 @@ def bind_flag() -> None:
     """Record that --device is the flag that the port added, not the script's own."""
     _decision.selection = selection()._replace(binding=True)
     _hide_others(_decision.selection)
+
+
+def leave_to_jax() -> Selection:
+    """Record that JAX drives the device, so that no back end is needed."""
+    _decision.selection = _decision.selection or select()
+    _decision.backend, _decision.is_jax = None, True
+    return _decision.selection
+
+
+def is_left_to_jax() -> bool:
+    return _decision.is_jax
 
 
 def backend() -> Backend | None:

@@ -83,6 +83,12 @@ def has_tpu() -> bool:
     )
 
 
+def cache_folder(compiler: str) -> str:
+    """Where compiled programs are kept between runs."""
+    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return os.path.join(cache, "tpuport", compiler)
+
+
 def _main_adds_flag() -> bool:
     path = getattr(sys.modules.get("__main__"), "__file__", None)
     return path is not None and "add_device_argument" in _read(path)

@@ -7,19 +7,26 @@ or "exhausted" for a range that ran out.
 from __future__ import annotations
 
 import math
+import sys
 import time
 from typing import Any
-
-import torch
 
 from . import _checkpoint_settings as settings
 from ._checkpoint_file import CheckpointError, say, warn
 from ._checkpoint_folder import Folder
 from ._later import flush
 from ._level import without_barriers
+from ._optional import HAS_TORCH, torch
 from ._preemption import Notice
+from ._runtime import is_left_to_jax
 
 _MOST_STAGES = 8
+
+
+def _count_processes() -> int:
+    if HAS_TORCH and torch.distributed.is_available() and torch.distributed.is_initialized():
+        return torch.distributed.get_world_size()
+    return sys.modules["jax"].process_count() if is_left_to_jax() and "jax" in sys.modules else 1
 
 
 class Stages:
@@ -91,8 +98,7 @@ class Stages:
             say("this training has finished, so it is not repeated")
 
     def _claim(self) -> None:
-        distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
-        if distributed and torch.distributed.get_world_size() > 1:
+        if _count_processes() > 1:
             raise CheckpointError(
                 "checkpoints cover one process, and this run has several. Start one, or leave out "
                 f"{settings.FOLDER_VARIABLE} and {settings.FOLDER_FLAG}."

@@ -10,6 +10,7 @@ import sys
 from ._checkpoint_file import CheckpointError
 from ._checkpoint_folder import Folder
 from ._generators import Generators
+from ._optional import HAS_TORCH
 from ._positions import watch_loaders
 from ._preemption import shield_workers
 from ._run import Run
@@ -19,7 +20,8 @@ from ._stages import Stages
 
 def run_in(path: str, moment: str) -> Run:
     """The process's run. `moment` names the place in the script from which it is first asked."""
-    once("loader hooks", _install_hooks)
+    if HAS_TORCH:
+        once("loader hooks", _install_hooks)
     return once(f"run in {path}", lambda: _begin(Folder(path), moment))
 
 

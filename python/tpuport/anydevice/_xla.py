@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Callable
 
 from ._backend import Backend, Memory
-from ._selection import DeviceError
+from ._selection import DeviceError, cache_folder
 
 if TYPE_CHECKING:
     import torch
@@ -28,8 +28,7 @@ def start(on_tpu: bool) -> Backend:
     if on_tpu:
         os.environ["PJRT_DEVICE"] = "TPU"
     if os.environ.get("PJRT_DEVICE") == "TPU":
-        cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-        os.environ.setdefault("XLA_PERSISTENT_CACHE_PATH", os.path.join(cache, "tpuport", "xla"))
+        os.environ.setdefault("XLA_PERSISTENT_CACHE_PATH", cache_folder("xla"))
     if sys.modules.get(_PACKAGE) is None:
         sys.modules.pop(_PACKAGE, None)
     try:

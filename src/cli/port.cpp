@@ -32,6 +32,8 @@ class Port final : public Command {
                  {"copy", "import"}},
                 {"--select", &request_.selectors.select, "Only these rules, by code or prefix"},
                 {"--ignore", &request_.selectors.ignore, "Not these rules"},
+                {"--smoke-test", &writes_smoke_test_,
+                 "Also write scripts/verify_tpu_smoke.py, a check that needs no tpuport"},
                 {"--verify", &verifies_,
                  "Then verify the script line that follows, and make the fixes that its run "
                  "justifies"},
@@ -49,6 +51,12 @@ class Port final : public Command {
     if (undo_) return undo(console);
     request_.paths.assign(paths_.begin(), paths_.end());
     request_.import_runtime = runtime_ == "import";
+    if (writes_smoke_test_) {
+      request_.smoke_test = {proof_.script_line, proof_.data};
+    } else if (!verifies_ && (proof_.data.is_synthetic || proof_.data.shapes)) {
+      throw support::Error("--synthetic and --shapes are for a run, and none was asked for",
+                           "Add --smoke-test or --verify.");
+    }
     if (verifies_) return port_and_verify(console);
     const commands::PortResult result = commands::port(request_);
     const bool concise = console.format() == "concise";
@@ -100,6 +108,7 @@ class Port final : public Command {
   commands::VerifyOptions proof_;
   bool undo_ = false;
   bool verifies_ = false;
+  bool writes_smoke_test_ = false;
 };
 
 }  // namespace

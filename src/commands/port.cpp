@@ -63,7 +63,7 @@ PortResult port(const PortRequest& request) {
       project::find_root(request.paths.empty() ? "." : request.paths.front());
   const finding::Selection selection(all_rules(), project::load_config(root), request.selectors);
   selection.drop_excluded(targets);
-  program::Sources sources = program::load(request.paths, targets);
+  program::Sources sources = program::load(request.paths, targets, request.substitutes);
   port::require_no_interrupted_port(sources.root);
 
   PortResult result;
@@ -78,6 +78,7 @@ PortResult port(const PortRequest& request) {
        .wanted = [&](const finding::Finding& found) { return selection.wants(found); },
        .observations = request.observations});
   add_tpu_requirements(result.plan);
+  if (request.smoke_test) add_smoke_test(result.plan, *request.smoke_test, request.paths);
   result.files = diffs_of(result.plan.changes);
   if (request.preview) return result;
 

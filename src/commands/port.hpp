@@ -1,9 +1,11 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "commands/smoke_test.hpp"
 #include "finding/selection.hpp"
 #include "port/diff.hpp"
 #include "port/plan.hpp"
@@ -19,6 +21,9 @@ struct PortRequest {
   bool import_runtime = false;
   finding::Selectors selectors;
   evidence::Observations observations;
+  std::optional<SmokeTestRequest> smoke_test;
+  /// Files to read in place of the project's own, for a preview.
+  program::Substitutes substitutes;
 };
 
 struct ChangedFile {

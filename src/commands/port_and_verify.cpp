@@ -38,6 +38,7 @@ class Refiner {
 
   ProvedPort run() {
     result_.port = port(request_);
+    request_.smoke_test.reset();
     progress_(fmt::format("made {} that the source justifies",
                           support::count_of(result_.port.plan.fixed.size(), "fix", "fixes")));
     result_.rounds.push_back({result_.port.plan.fixed, verify(options_, progress_)});

@@ -44,7 +44,8 @@ std::vector<fs::path> surroundings(const fs::path& root, std::span<const fs::pat
 
 }  // namespace
 
-Sources load(std::span<const fs::path> paths, const project::Discovery& targets) {
+Sources load(std::span<const fs::path> paths, const project::Discovery& targets,
+             const Substitutes& substitutes) {
   Sources sources{.root = common_root(paths), .files = {}, .unparsed = {}};
   std::vector<fs::path> wanted;
   for (const project::File& file : targets.files) {
@@ -55,7 +56,9 @@ Sources load(std::span<const fs::path> paths, const project::Discovery& targets)
 
   std::vector<std::optional<File::Parsed>> parsed(wanted.size());
   support::parallel_for(wanted.size(), [&](std::size_t i) {
-    parsed[i] = File::parse(wanted[i], support::read_file(wanted[i]), i < target_count);
+    const auto other = substitutes.find(wanted[i]);
+    const fs::path& source = other == substitutes.end() ? wanted[i] : other->second;
+    parsed[i] = File::parse(wanted[i], support::read_file(source), i < target_count);
   });
   for (std::size_t i = 0; i < wanted.size(); ++i) {
     if (parsed[i]->has_value()) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <span>
 #include <vector>
 
@@ -23,7 +24,11 @@ struct Sources {
   std::vector<UnparsedFile> unparsed;
 };
 
+/// For a file of the project, the file to read in its place.
+using Substitutes = std::map<std::filesystem::path, std::filesystem::path>;
+
 /// Parses the Python in `targets`, which is what `project::discover(paths)` found, on all cores.
-Sources load(std::span<const std::filesystem::path> paths, const project::Discovery& targets);
+Sources load(std::span<const std::filesystem::path> paths, const project::Discovery& targets,
+             const Substitutes& substitutes = {});
 
 }  // namespace tpuport::program

@@ -205,7 +205,7 @@ class Walk {
     } else if (is_folder) {
       add_folder(entry.path(), rules);
     } else if (entry.is_regular_file(ignored)) {
-      add_file(entry.path());
+      if (!is_smoke_test(entry.path())) add_file(entry.path());
     } else if (is_read_whole(kind_by_name(entry.path()))) {
       skip(entry.path(), "it is not a regular file");
     }
@@ -242,6 +242,12 @@ bool is_generated_folder(const fs::path& folder) {
   if (is_staging && !has(folder, "__init__.py")) return true;
   return has(folder, "pyvenv.cfg") || has(folder, "conda-meta") ||
          (has(folder, "CMakeCache.txt") && !has(folder, "CMakeLists.txt"));
+}
+
+bool is_smoke_test(const fs::path& file) {
+  constexpr std::size_t kHead = 2048;
+  return file.filename() == "verify_tpu_smoke.py" &&
+         support::read_file(file, kHead).contains("Written by `tpuport port --smoke-test`");
 }
 
 Discovery discover(std::span<const fs::path> paths) {

@@ -38,6 +38,9 @@ struct Discovery {
 /// counts. Throws if a path does not exist.
 Discovery discover(std::span<const std::filesystem::path> paths);
 
+/// Whether `port --smoke-test` wrote this file, which is then no part of the program.
+bool is_smoke_test(const std::filesystem::path& file);
+
 /// Whether a folder holds what tools made, not the project's own files.
 bool is_generated_folder(const std::filesystem::path& folder);
 

@@ -50,11 +50,14 @@ std::string changes_text(const commands::PortResult& result, support::Painter pa
                     paint(Style::red, fmt::format("-{}", file.diff.removed))});
   }
   std::string text;
+  if (!plan.fixed.empty()) {
+    text = fmt::format("{} {}:\n{}\n", result.written ? "Fixed" : "Would fix",
+                       count_of(plan.fixed.size(), "finding"), fixes_table(plan, paint));
+  }
   if (!rows.empty()) {
-    text = fmt::format("{} {}:\n{}\n{} {}:\n{}", result.written ? "Fixed" : "Would fix",
-                       count_of(plan.fixed.size(), "finding"), fixes_table(plan, paint),
-                       result.written ? "Changed" : "Would change", count_of(rows.size(), "file"),
-                       table({{""}, {"", Align::right}, {"", Align::right}}, rows, paint));
+    text += fmt::format("{} {}:\n{}", result.written ? "Changed" : "Would change",
+                        count_of(rows.size(), "file"),
+                        table({{""}, {"", Align::right}, {"", Align::right}}, rows, paint));
   }
   if (!plan.runtime_changes.empty()) {
     text += fmt::format("{} {}/, which the ported code calls. Commit it with the rest.\n",

@@ -5,7 +5,7 @@ TOOLS := .venvs/tools
 XLA := .venvs/xla
 export PATH := $(PATH):$(CURDIR)/.venvs/uv/bin
 
-.PHONY: build dev demo test envs bench docs wheel format lint help system uv gcloud faults
+.PHONY: build dev demo test envs bench docs wheel format lint help system uv gcloud faults browser
 
 build: build/build.ninja ## The optimised binary, build/tpuport
 	cmake --build build -j $(JOBS)
@@ -16,7 +16,7 @@ dev: build-dev/build.ninja ## An unoptimised build in build-dev/; TARGET=support
 demo: build $(XLA)/.ready ## Port and verify a copy of examples/tiny_lm
 	@scripts/demo.sh build/tpuport $(XLA)/bin/python
 
-test: build envs $(TOOLS)/.ready $(TOOLS)/sarif-schema.json | uv gcloud ## Every test, without a network
+test: build envs $(TOOLS)/.ready $(TOOLS)/sarif-schema.json | uv gcloud browser ## Every test, without a network
 	cmake --build build -j $(JOBS) --target unit_tests
 	scripts/offline.sh ctest --test-dir build -j $(JOBS) --output-on-failure --no-tests=error
 	scripts/offline.sh $(XLA)/bin/python -m pytest -n auto --maxprocesses 8 --dist worksteal
@@ -48,6 +48,9 @@ help:
 
 system:
 	@scripts/install-packages.sh
+
+browser:
+	@scripts/install-packages.sh chromium fonts-dejavu-core
 
 uv: | system
 	@uv --version >/dev/null 2>&1 || { python3 -m venv .venvs/uv && .venvs/uv/bin/pip install uv; }

@@ -1,12 +1,12 @@
 #!/bin/sh
 # Installs the compiler and libraries that are missing on Debian or Ubuntu. Elsewhere it only
-# checks for the build tools, and CMake downloads the libraries.
+# checks for the build tools, and CMake downloads the libraries. Arguments name more packages.
 set -eu
 
 # python3-dev brings the libpython that torch_xla links against.
 packages="ca-certificates ccache cmake curl g++ git iproute2 ninja-build pkg-config python3-dev
   python3-venv libcli11-dev libfmt-dev libgmock-dev libgtest-dev libmimalloc-dev libre2-dev
-  libtomlplusplus-dev libyaml-cpp-dev nlohmann-json3-dev openssh-client openssh-server"
+  libtomlplusplus-dev libyaml-cpp-dev nlohmann-json3-dev openssh-client openssh-server $*"
 
 install_missing() {
   missing=

@@ -15,6 +15,7 @@ std::unique_ptr<Command> make_doctor();
 std::unique_ptr<Command> make_down();
 std::unique_ptr<Command> make_fetch();
 std::unique_ptr<Command> make_logs();
+std::unique_ptr<Command> make_report();
 std::unique_ptr<Command> make_run();
 std::unique_ptr<Command> make_ssh();
 std::unique_ptr<Command> make_status();
@@ -35,6 +36,8 @@ inline std::vector<CommandEntry> command_table() {
       {"fit", "Compile a script's step for each TPU: memory, time and cost",
        [] { return with_host_option("fit", make_fit()); }},
       {"run", "Run a script on a rented TPU, fetch the results and delete the TPU", make_run},
+      {"report", "Write one HTML page on the port, for a supervisor or a pull request",
+       make_report},
       {"doctor", "Check that a Google Cloud project is ready for `run`", make_doctor},
       {"up", "Rent a TPU with the project on it, for work by hand", make_up},
       {"ssh", "Open a shell on a run's machine", make_ssh},

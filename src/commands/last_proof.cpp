@@ -28,7 +28,9 @@ std::optional<LastProof> last_proof() {
   try {
     const json record = json::parse(support::read_file(record_path()));
     if (record.at("format") != kFormat) return std::nullopt;
-    LastProof proof{.script_line = record.at("script_line"), .shapes = record.at("shapes")};
+    LastProof proof{.script_line = record.at("script_line"),
+                    .shapes = record.at("shapes"),
+                    .synthetic_shapes = record.at("synthetic_shapes")};
     if (record.contains("python")) proof.python = record["python"];
     return proof;
   } catch (const json::exception&) {
@@ -40,7 +42,10 @@ void remember(LastProof proof) {
   if (const auto earlier = last_proof(); earlier && proof.shapes.empty()) {
     proof.shapes = earlier->shapes;
   }
-  json record = {{"format", kFormat}, {"script_line", proof.script_line}, {"shapes", proof.shapes}};
+  json record = {{"format", kFormat},
+                 {"script_line", proof.script_line},
+                 {"shapes", proof.shapes},
+                 {"synthetic_shapes", proof.synthetic_shapes}};
   if (proof.python) record["python"] = *proof.python;
   std::error_code error;
   const fs::path folder = record_path().parent_path();
@@ -60,7 +65,9 @@ std::string synthetic_shapes(const DataOptions& options) {
     return *options.shapes;
   }
   if (!options.is_synthetic) return "";
-  if (const auto proof = last_proof(); proof && !proof->shapes.empty()) return proof->shapes;
+  const LastProof last = last_proof().value_or(LastProof{});
+  if (!last.synthetic_shapes.empty()) return last.synthetic_shapes;
+  if (!last.shapes.empty()) return last.shapes;
   throw support::Error(
       "--synthetic needs the shapes of the data, and none has been recorded in this folder",
       "State them, as in --shapes 'float32[B,3,32,32], int64[B] in 0..9'. `tpuport verify` prints "

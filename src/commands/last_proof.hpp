@@ -13,6 +13,8 @@ struct LastProof {
   std::optional<std::string> python;
   /// Of the latest run on real data.
   std::string shapes;
+  /// Of this run, if its data was made up.
+  std::string synthetic_shapes;
 };
 
 std::optional<LastProof> last_proof();

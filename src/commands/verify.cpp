@@ -61,13 +61,19 @@ verify::Result verify(const VerifyOptions& options,
   for (auto* findings : {&result.failures, &result.obstacles, &result.warnings}) {
     subject.locate(*findings);
   }
-  remember({options.script_line, options.python, result.shapes});
+  remember({options.script_line, options.python, result.shapes, subject.script.synthetic_shapes});
   if (!subject.script.synthetic_shapes.empty()) {
     result.is_synthetic = true;
     result.shapes = subject.script.synthetic_shapes;
     result.not_reached.insert(result.not_reached.begin(), kUnprovenData);
   }
   return result;
+}
+
+verify::Baseline measure_baseline(const VerifyOptions& options, verify::Replacements replaced) {
+  verify::Probe probe = subject_of(options).probe();
+  return verify::measure_baseline(probe, std::move(replaced),
+                                  static_cast<std::size_t>(options.steps));
 }
 
 verify::ResumeResult verify_resume(const VerifyOptions& options,

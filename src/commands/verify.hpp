@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "commands/last_proof.hpp"
+#include "verify/baseline.hpp"
 #include "verify/result.hpp"
 #include "verify/resume.hpp"
 
@@ -28,6 +29,9 @@ void check_verifiable(const VerifyOptions& options);
 /// Runs the script on XLA and on the CPU, in the working directory, and judges the port.
 verify::Result verify(const VerifyOptions& options,
                       const std::function<void(std::string_view)>& progress);
+
+/// Counts and times the script's steps on XLA, with some files replaced.
+verify::Baseline measure_baseline(const VerifyOptions& options, verify::Replacements replaced);
 
 /// Kills the script and starts it again, and compares it with an uninterrupted run.
 verify::ResumeResult verify_resume(const VerifyOptions& options,

@@ -56,16 +56,13 @@ std::string painted(Verdict verdict, Painter paint) {
 }
 
 std::string verdict_text(const audit::Workload& workload, Painter paint) {
-  constexpr std::array kMeanings = {
-      "This runs on a TPU without a port.", "This suits a TPU once it is ported.",
-      "This runs on a TPU only if its GPU kernels are replaced.", "This does not suit a TPU."};
   if (!workload.verdict) {
     return paint(Style::bold, "No verdict:") +
            " nothing here uses a framework or simulation code that tpuport knows.\n";
   }
   std::string text =
       fmt::format("{} {}. {}\n", paint(Style::bold, "Verdict:"), painted(*workload.verdict, paint),
-                  kMeanings.at(std::to_underlying(*workload.verdict)));
+                  verdict_meaning(*workload.verdict));
   for (const audit::Sign& sign : workload.evidence) {
     text += fmt::format("  {} {}\n    {}\n", sign.technology->name,
                         paint(Style::dim, "at " + position_text(sign.location)),
@@ -168,6 +165,13 @@ Json evidence_json(const std::vector<audit::Sign>& signs) {
 }
 
 }  // namespace
+
+std::string_view verdict_meaning(Verdict verdict) {
+  constexpr std::array kMeanings = {
+      "This runs on a TPU without a port.", "This suits a TPU once it is ported.",
+      "This runs on a TPU only if its GPU kernels are replaced.", "This does not suit a TPU."};
+  return kMeanings.at(std::to_underlying(verdict));
+}
 
 std::string audit_summary(const audit::Audit& audit, const std::vector<std::string>& paths,
                           Painter paint) {

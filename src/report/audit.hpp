@@ -14,6 +14,9 @@ namespace tpuport::report {
 std::string audit_summary(const audit::Audit& audit, const std::vector<std::string>& paths,
                           support::Painter paint);
 
+/// One sentence.
+std::string_view verdict_meaning(audit::Verdict verdict);
+
 /// How often each rule fired, most often first.
 std::string audit_statistics(const audit::Audit& audit, support::Painter paint);
 

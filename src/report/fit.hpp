@@ -12,6 +12,8 @@ namespace tpuport::report {
 
 /// "fits", "tight", "too-big", "refused" or "unknown".
 std::string_view verdict_name(fit::Verdict verdict);
+/// To the cent, or else to two digits that are not zero.
+std::string dollars_text(double dollars);
 std::string verdict_cell(fit::Verdict verdict, support::Painter paint);
 
 /// The table of chips; then the graphs, buffers, refusals, advice, times and notes.

@@ -142,11 +142,7 @@ std::string advice(const fit::Result& result, Painter paint) {
 
 std::string cost_cell(const fit::StepTime& time, fit::Provisioning model) {
   const auto cost = std::ranges::find(time.costs, model, &fit::Cost::model);
-  if (cost == time.costs.end()) return "-";
-  // Cents, or else two digits that are not zero.
-  const double dollars = cost->per_thousand_steps;
-  const int decimals = dollars > 0 ? 1 - static_cast<int>(std::floor(std::log10(dollars))) : 0;
-  return fmt::format("${:.{}f}", dollars, std::max(decimals, 2));
+  return cost == time.costs.end() ? "-" : dollars_text(cost->per_thousand_steps);
 }
 
 std::string time_table(const fit::Result& result, Painter paint) {
@@ -215,6 +211,11 @@ std::string_view verdict_name(fit::Verdict verdict) {
   constexpr std::array<std::string_view, 5> kNames = {"fits", "tight", "too-big", "refused",
                                                       "unknown"};
   return kNames.at(std::to_underlying(verdict));
+}
+
+std::string dollars_text(double dollars) {
+  const int decimals = dollars > 0 ? 1 - static_cast<int>(std::floor(std::log10(dollars))) : 0;
+  return fmt::format("${:.{}f}", dollars, std::max(decimals, 2));
 }
 
 std::string verdict_cell(fit::Verdict verdict, Painter paint) {

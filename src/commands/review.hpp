@@ -1,0 +1,47 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "audit/audit.hpp"
+#include "commands/port.hpp"
+#include "commands/verify.hpp"
+#include "fit/result.hpp"
+#include "verify/baseline.hpp"
+
+namespace tpuport::commands {
+
+struct ReviewOptions {
+  /// With no script, that of the last `verify` here; with none of that either, nothing is run.
+  VerifyOptions proof;
+  std::vector<std::string> chips;
+  bool skips_fit = false;
+};
+
+/// All that a reviewer needs to know of a port, as the files now are.
+struct Review {
+  std::string project;
+  std::vector<std::string> script_line;
+  audit::Audit audit;
+  /// If not, `diff` and `mended` are what `port` would do.
+  bool is_ported = false;
+  std::vector<ChangedFile> diff;
+  std::vector<finding::Finding> mended;
+
+  std::optional<verify::Result> proof;
+  /// The original with only its device swapped and a barrier added.
+  std::optional<verify::Baseline> before;
+  /// The port, measured likewise: the runs of a proof slow each other down.
+  std::vector<verify::StepRow> after;
+  std::optional<fit::Result> sizing;
+  /// Why there is none.
+  std::string why_no_sizing;
+};
+
+/// Audits the project in the working directory, then verifies and sizes the script.
+Review review(ReviewOptions options, const std::function<void(std::string_view)>& progress);
+
+}  // namespace tpuport::commands

@@ -183,7 +183,7 @@ def judge(steps: list[Step], options: argparse.Namespace) -> list[tuple[bool, st
         return checks
     # Accumulation, logging and the optimizer's first update each bring a graph early on.
     late = steps[(len(steps) - 1) // 2 :]
-    pairs = list(zip(late, late[1:]))  # noqa: B905, RUF007
+    pairs = list(zip(late, late[1:]))
     if late[0].executions is not None and late[0].executions == late[-1].executions:
         return [*checks, (False, "barrier: nothing is executed, so the graph grows without end")]
 

@@ -73,6 +73,19 @@ def test_fit_sizes_stated_shapes_at_the_loaders_batch_size(tpuport, xla_python, 
     assert any("data path" in note for note in result["notes"])
 
 
+def test_a_memory_map_is_recorded_and_made_up(tpuport, xla_python, tmp_path):
+    (tmp_path / "train.py").write_text(
+        'import numpy as np\ntokens = np.memmap("tokens.bin", dtype=np.uint16, mode="r")\n'
+        'raise ValueError(f"{tokens.dtype} {len(tokens)} {tokens.max()}")\n'
+    )
+    (np.arange(900) % 7).astype("uint16").tofile(tmp_path / "tokens.bin")
+    _, real = tpuport.json("verify", "--python", xla_python, "train.py")
+    assert real["data"]["shapes"] == "tokens.bin = uint16[900] in 0..6"
+    (tmp_path / "tokens.bin").unlink()
+    _, made_up = tpuport.json("verify", "--python", xla_python, "--synthetic", "train.py")
+    assert "uint16 900 6" in made_up["findings"][0]["message"]
+
+
 def test_synthetic_with_no_shapes_says_how_to_give_them(tpuport, tmp_path):
     (tmp_path / "train.py").write_text(TRAINING)
     result = tpuport("verify", "--synthetic", "train.py")

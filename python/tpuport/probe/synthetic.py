@@ -5,6 +5,7 @@ src/verify/shapes.cpp writes the description. The smoke test carries a copy of t
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import weakref
@@ -17,7 +18,8 @@ from .patching import Function, around
 
 # The length of a dataset that could not be built, or of an endless one.
 _ITEMS = 10_000
-_NUMPY_READERS = ("load", "loadtxt", "genfromtxt", "fromfile", "memmap")
+# The datasets that could not be built.
+_lengths: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
 
 
 class Batch(dict[str, Any]):
@@ -90,15 +92,12 @@ def around_readers(read: Function) -> None:
     """Has `read(original, as_tensors, *args, **kwargs)` serve each function that loads arrays."""
 
     def in_numpy(numpy: Any) -> None:
-        for name in _NUMPY_READERS:
-            owner: Any = getattr(numpy, name)
-            if isinstance(owner, type):  # Libraries test against it, so it must stay a class.
-                new = owner.__new__
-                owner.__new__ = lambda cls, *args, new=new, **kwargs: read(
-                    lambda *a, **k: new(cls, *a, **k), False, *args, **kwargs
-                )
-            else:
-                around(numpy, name)(lambda original, *a, **k: read(original, False, *a, **k))
+        for name in ("load", "loadtxt", "genfromtxt", "fromfile"):
+            around(numpy, name)(lambda original, *a, **k: read(original, False, *a, **k))
+        # Libraries test against this one, so it must stay a class.
+        around(numpy.memmap, "__new__")(
+            lambda new, cls, *a, **k: read(functools.partial(new, cls), False, *a, **k)
+        )
 
     def in_torch(torch: Any) -> None:
         around(torch, "load")(lambda original, *a, **k: read(original, True, *a, **k))
@@ -124,7 +123,7 @@ def _replace_files(files: dict[str, Any]) -> None:
         around(os.path, name)(lambda test, path: path_of((path,), {}) in files or test(path))
 
 
-def _subclasses(kind: type) -> Iterator[type]:
+def _subclasses(kind: Any) -> Iterator[type]:
     for subclass in kind.__subclasses__():
         yield subclass
         yield from _subclasses(subclass)
@@ -132,7 +131,6 @@ def _subclasses(kind: type) -> Iterator[type]:
 
 def _excuse_datasets(data: Any) -> None:
     """A dataset's constructor still runs, for a vocabulary or classes, but it may fail."""
-    lengths: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
 
     def build(original: Function, dataset: Any, *args: Any, **kwargs: Any) -> None:
         if kwargs.get("download"):
@@ -141,13 +139,13 @@ def _excuse_datasets(data: Any) -> None:
             original(dataset, *args, **kwargs)
         except Exception as error:
             print(f"{type(dataset).__name__} has no data ({error}); making it up", flush=True)
-            lengths[dataset] = _ITEMS
+            _lengths[dataset] = _ITEMS
 
     def measure(original: Function, dataset: Any) -> Any:
         # One that lists a missing folder ends up empty, with no error.
-        return (dataset.__hash__ and lengths.get(dataset)) or original(dataset) or _ITEMS
+        return (dataset.__hash__ and _lengths.get(dataset)) or original(dataset) or _ITEMS
 
-    def excuse(kind: type, **_: Any) -> None:
+    def excuse(kind: type, /, **_: Any) -> None:
         for name, wrapper in (("__init__", build), ("__len__", measure)):
             if name in vars(kind):
                 around(kind, name)(wrapper)
@@ -156,11 +154,13 @@ def _excuse_datasets(data: Any) -> None:
         excuse(kind)
     data.Dataset.__init_subclass__ = classmethod(excuse)
 
+
+def _allow_any_split(data: Any) -> None:
     @around(data, "random_split", data.dataset)
     def split(original: Function, dataset: Any, *args: Any, **kwargs: Any) -> Any:
         total = sum(args[0] if args else kwargs["lengths"])
-        if total > 1 and dataset in lengths:
-            lengths[dataset] = total
+        if total > 1 and dataset in _lengths:
+            _lengths[dataset] = total
         return original(dataset, *args, **kwargs)
 
 
@@ -208,6 +208,7 @@ def install(description: str) -> None:
 
     def replace_loaders(torch: Any) -> None:
         _excuse_datasets(torch.utils.data)
+        _allow_any_split(torch.utils.data)
         _replace_batches(torch.utils.data, batches)
 
     if files:

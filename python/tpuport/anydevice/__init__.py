@@ -93,6 +93,10 @@ _EXPORTS = {
     "init_process_group": "_process_group",
     "DataParallel": "_parallel",
     "DistributedDataParallel": "_parallel",
+    "FullyShardedDataParallel": "_fully_sharded",
+    "fully_shard": "_fully_sharded",
+    "init_device_mesh": "_fully_sharded",
+    "launch": "_launch",
     "item": "_numbers",
     "as_float": "_numbers",
     "number": "_numbers",
@@ -173,6 +177,9 @@ if TYPE_CHECKING:
     from ._execution import checkpoint_sequential as checkpoint_sequential
     from ._execution import compile as compile
     from ._execution import inference_mode as inference_mode
+    from ._fully_sharded import FullyShardedDataParallel as FullyShardedDataParallel
+    from ._fully_sharded import fully_shard as fully_shard
+    from ._fully_sharded import init_device_mesh as init_device_mesh
     from ._fused import FusedAdam as FusedAdam
     from ._fused import FusedLayerNorm as FusedLayerNorm
     from ._fused import FusedRMSNorm as FusedRMSNorm
@@ -189,6 +196,7 @@ if TYPE_CHECKING:
     from ._keras_fit import fit as fit
     from ._later import flush as flush
     from ._later import later as later
+    from ._launch import launch as launch
     from ._masks import assign as assign
     from ._masks import select as select
     from ._numbers import as_float as as_float

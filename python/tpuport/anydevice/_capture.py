@@ -14,8 +14,8 @@ from collections.abc import Iterator
 from typing import Any, Callable, NamedTuple
 
 from . import _jax_state
-from ._checkpoint_file import warn
 from ._leaves import leaf_node
+from ._messages import warn
 from ._numbers import is_deferred
 from ._optional import data, torch
 from ._ownership import (
@@ -30,6 +30,7 @@ from ._ownership import (
 )
 from ._positions import Position
 from ._runtime import backend
+from ._xla_mesh import mesh
 
 Node = Any
 SCHEDULERS = (torch.optim.lr_scheduler.LRScheduler, torch.optim.lr_scheduler.ReduceLROnPlateau)
@@ -90,6 +91,7 @@ class Capture:
 
     def fetch(self) -> None:
         """Copy the tensors to the host, XLA's in one transfer."""
+        self._fetch_pieces()
         xla = backend()
         on_xla = [node for node in self._unfetched if xla is not None and xla.owns(node["data"])]
         for node in self._unfetched:
@@ -98,6 +100,16 @@ class Capture:
         if xla is not None and on_xla:
             for node, host in zip(on_xla, xla.fetch([node["data"] for node in on_xla])):
                 node["data"] = host.contiguous()
+
+    def _fetch_pieces(self) -> None:
+        """Of a tensor that is split over chips, this host takes what its own chips hold."""
+        chips = mesh()
+        if chips is None:
+            return
+        split = [n for n in self._unfetched if n["data"].is_xla and chips.has_pieces(n["data"])]
+        for node, pieces in zip(split, chips.pieces([node["data"] for node in split])):
+            node.update(split=chips.split_dim(node.pop("data")), pieces=pieces)
+        self._unfetched = [node for node in self._unfetched if "data" in node]
 
     def _node(self, value: Any, place: _Place) -> Node:
         if is_deferred(value):

@@ -7,7 +7,6 @@ import hashlib
 import json
 import os
 import struct
-import sys
 from typing import Any, BinaryIO
 
 from ._optional import torch
@@ -32,14 +31,6 @@ def mismatch(what: str) -> CheckpointError:
         f"the checkpoint is of a different model or program: {what}. It was left as it is. "
         "Run the program that wrote it, or choose another checkpoint folder."
     )
-
-
-def say(message: str) -> None:
-    print(f"anydevice: {message}", file=sys.stderr, flush=True)
-
-
-def warn(message: str) -> None:
-    say(f"warning: {message}")
 
 
 def memory_of(tensor: torch.Tensor) -> memoryview:

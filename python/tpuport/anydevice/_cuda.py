@@ -12,7 +12,9 @@ from typing import Any, Callable, TypeVar, cast
 import torch
 
 from ._backend import Memory
+from ._ranks import ranks
 from ._runtime import backend, has_cuda, means_cuda, on_xla, selection
+from ._slice import is_launched, number_in
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -34,9 +36,9 @@ def _unless_cuda_answers(fallback: Function) -> Function:
 
 
 def device_count(at_least: int = 0) -> int:
-    """1 on XLA. `at_least=1` is for a count that the script divides by."""
-    if on_xla():
-        return 1
+    """On XLA, this host's ranks. `at_least=1` is for a count that the script divides by."""
+    if on_xla() or ranks().played > 1:
+        return number_in("LOCAL_WORLD_SIZE", 1) if is_launched() else ranks().played
     return max(0 if selection().hides_cuda else torch.cuda.device_count(), at_least)
 
 

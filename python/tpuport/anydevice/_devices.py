@@ -6,6 +6,7 @@ import re
 from typing import Any
 
 import torch
+from torch.utils._pytree import tree_map
 
 from ._code import global_names
 from ._runtime import backend, has_cuda, means_cuda, on_xla
@@ -107,6 +108,12 @@ def to_device(obj: Any, /, *args: Any, **kwargs: Any) -> Any:
     if not on_xla() or isinstance(obj, (torch.UntypedStorage, torch.TypedStorage)):
         return getattr(obj, "__self__", obj) if isinstance(obj, super) else obj
     return obj.to(device()) if hasattr(obj, "to") else obj.cuda(*args, **kwargs)
+
+
+def on_device(inputs: Any) -> Any:
+    """Nested inputs, with their tensors moved as torch's parallel wrappers move them."""
+    target = device()
+    return tree_map(lambda x: x.to(target) if isinstance(x, torch.Tensor) else x, inputs)
 
 
 def _is_ported(method: object) -> bool:

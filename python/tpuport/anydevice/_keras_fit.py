@@ -10,8 +10,9 @@ from typing import Any, Callable
 import keras
 
 from ._capture import Baseline
-from ._checkpoint_file import mismatch, warn
+from ._checkpoint_file import mismatch
 from ._level import Level, put_back, take_snapshot
+from ._messages import warn
 from ._patching import around
 from ._resume import current_run
 from ._stages import Stages

@@ -17,7 +17,7 @@ _AUTOGRAD = "AutogradXLA"
 
 
 class Instead(NamedTuple):
-    """Other arguments for the original kernel."""
+    """Other positional arguments for the original kernel."""
 
     args: tuple[Any, ...]
 
@@ -28,7 +28,7 @@ class Kernels:
     def __init__(self) -> None:
         self._library = torch.library.Library("aten", "IMPL")
         self._replacing: list[tuple[str, str, Callable[..., Any]]] = []
-        self._intercepting: list[tuple[str, Callable[..., Any]]] = []
+        self._intercepting: list[tuple[str, str, Callable[..., Any]]] = []
 
     def replace(self, name: str, key: str = _AUTOGRAD) -> Callable[[Kernel], Kernel]:
         """The decorated kernel takes every call."""
@@ -39,11 +39,11 @@ class Kernels:
 
         return add
 
-    def intercept(self, name: str) -> Callable[[Kernel], Kernel]:
+    def intercept(self, name: str, key: str = _AUTOGRAD) -> Callable[[Kernel], Kernel]:
         """The kernel may leave a call to the original, by returning NotImplemented or `Instead`."""
 
         def add(kernel: Kernel) -> Kernel:
-            self._intercepting.append((name, kernel))
+            self._intercepting.append((name, key, kernel))
             return kernel
 
         return add
@@ -54,19 +54,18 @@ class Kernels:
             for name, key, kernel in self._replacing:
                 self._library.impl(name, kernel, key)
             if hasattr(torch.library, "get_kernel"):  # from torch 2.9
-                for name, kernel in self._intercepting:
-                    self._library.impl(
-                        name, _or_original(name, kernel), _AUTOGRAD, with_keyset=True
-                    )
+                for name, key, kernel in self._intercepting:
+                    call = _or_original(name, key, kernel)
+                    self._library.impl(name, call, key, with_keyset=True, allow_override=True)
 
 
-def _or_original(name: str, kernel: Callable[..., Any]) -> Callable[..., Any]:
-    original = torch.library.get_kernel(f"aten::{name}", _AUTOGRAD)
+def _or_original(name: str, key: str, kernel: Callable[..., Any]) -> Callable[..., Any]:
+    original = torch.library.get_kernel(f"aten::{name}", key)
 
     def call(keys: Any, *args: Any, **kwargs: Any) -> Any:
         result = kernel(*args, **kwargs)
         if isinstance(result, Instead):
-            return original.call_boxed(keys, *result.args)
+            return original.call_boxed(keys, *result.args, **kwargs)
         return original.call_boxed(keys, *args, **kwargs) if result is NotImplemented else result
 
     return call

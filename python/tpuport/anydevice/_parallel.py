@@ -1,4 +1,7 @@
-"""DataParallel and DistributedDataParallel: torch's own with CUDA, else fit for one device."""
+"""DataParallel and DistributedDataParallel: torch's own with CUDA, else fit for one device.
+
+Under SPMD all chips together are one device.
+"""
 
 from __future__ import annotations
 
@@ -6,14 +9,17 @@ import abc
 import contextlib
 import copy
 import copyreg
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import nn
-from torch.utils._pytree import tree_map
 
-from ._devices import device
+from ._devices import device, on_device
+from ._ranks import ranks
+from ._replicas import average_after_backward, copy_from_first
 from ._runtime import means_cuda, on_xla
+from ._slice import is_launched
 
 
 class _OneDevice(nn.Module):
@@ -29,10 +35,7 @@ class _OneDevice(nn.Module):
 
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
         if self.moves_inputs:
-            target = device()
-            inputs, kwargs = tree_map(
-                lambda x: x.to(target) if isinstance(x, torch.Tensor) else x, (inputs, kwargs)
-            )
+            inputs, kwargs = on_device((inputs, kwargs))
         return self.module(*inputs, **kwargs)
 
     def train(self, mode: bool = True) -> Any:
@@ -58,19 +61,31 @@ class _Distributed(_OneDevice, nn.parallel.DistributedDataParallel):
     def __init__(self, module: nn.Module, device_ids: Any = None, *_: Any, **__: Any) -> None:
         self._wrap(module, moves_inputs=bool(device_ids))
         self.require_backward_grad_sync = True
+        if is_launched():
+            copy_from_first(module)
+
+    def forward(self, *inputs: Any, **kwargs: Any) -> Any:
+        if is_launched() and self.require_backward_grad_sync and torch.is_grad_enabled():
+            average_after_backward(self.module)
+        return super().forward(*inputs, **kwargs)
 
     @property
     def device(self) -> torch.device:
         return next(self.module.parameters()).device
 
-    def no_sync(self) -> contextlib.AbstractContextManager[None]:
-        return contextlib.nullcontext()
+    @contextlib.contextmanager
+    def no_sync(self) -> Iterator[None]:
+        before, self.require_backward_grad_sync = self.require_backward_grad_sync, False
+        try:
+            yield
+        finally:
+            self.require_backward_grad_sync = before
 
     def join(self, *_: Any, **__: Any) -> contextlib.AbstractContextManager[None]:
         return contextlib.nullcontext()
 
     def register_comm_hook(self, *_: Any, **__: Any) -> None:
-        """Nothing is communicated."""
+        """The compiler schedules what is communicated."""
 
     def _set_static_graph(self) -> None:
         """There is no reducer to tell."""
@@ -103,6 +118,6 @@ def __getattr__(name: str) -> Any:
         return _DataParallel if on_xla() else nn.DataParallel
     if name != "DistributedDataParallel":
         raise AttributeError(name)
-    if on_xla():
+    if on_xla() or ranks().played > 1:
         return _Distributed
     return nn.parallel.DistributedDataParallel if means_cuda() else _HostDistributed

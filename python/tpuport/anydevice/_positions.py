@@ -8,8 +8,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ._checkpoint_file import CheckpointError, memory_of, warn
+from ._checkpoint_file import CheckpointError, memory_of
 from ._generators import Generators, generators_kept, started_loaders
+from ._messages import warn
 from ._optional import data, torch
 from ._patching import around
 

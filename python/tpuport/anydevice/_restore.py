@@ -13,9 +13,10 @@ from typing import Any, Callable
 
 from ._assignment import assign_outer, refill, set_attribute, static_attribute
 from ._capture import OPEN_CLASSES, SEQUENCES, Baseline, Node
-from ._checkpoint_file import mismatch, warn
+from ._checkpoint_file import mismatch
 from ._jax_state import parts_of
 from ._leaves import LEAVES
+from ._messages import warn
 from ._optional import HAS_TORCH, torch
 from ._ownership import MISSING, PLAIN, attributes_of, find, is_users, name_of, outer_values
 from ._positions import Position

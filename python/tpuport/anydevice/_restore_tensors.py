@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any, Callable
 
-from ._checkpoint_file import warn
+from ._messages import warn
 from ._optional import HAS_TORCH, torch
 from ._runtime import backend, has_cuda
+from ._xla_mesh import mesh
 
 _IMPLEMENTATION = ("fused", "foreach", "capturable")
 
@@ -31,7 +32,7 @@ class Tensors:
         if "data" in node or "sparse" in node:
             values = _values(node)
             if tensor.is_sparse or 0 not in tensor.stride():
-                tensor.copy_(values.to(tensor.device))
+                tensor.copy_(_split_again(values.to(tensor.device), node))
         if tensor.is_leaf and node["leaf"]:
             tensor.requires_grad_(node["requires_grad"])
             _set_gradient(tensor, node)
@@ -42,7 +43,7 @@ class Tensors:
             device = like.device
         elif device != "cpu":
             device = self._here[0] if self._here else "cpu"
-        tensor = _values(node).to(device, copy=True)
+        tensor = _split_again(_values(node).to(device, copy=True), node)
         if node["parameter"]:
             tensor = torch.nn.Parameter(tensor, requires_grad=False)
         tensor.requires_grad_(node["requires_grad"])
@@ -66,6 +67,16 @@ def _values(node: dict[str, Any]) -> torch.Tensor:
     return torch.zeros(node["shape"], dtype=getattr(torch, node["dtype"]), device="cpu")
 
 
+def _split_again(tensor: torch.Tensor, node: dict[str, Any]) -> torch.Tensor:
+    """Over however many chips there are now, before it is sent to them."""
+    chips = mesh()
+    if chips is None or not tensor.is_xla or node.get("split") is None:
+        return tensor
+    if chips.splits_weights or not node["weight"]:
+        chips.split(tensor, node["split"])
+    return tensor
+
+
 def _set_gradient(tensor: torch.Tensor, node: dict[str, Any]) -> None:
     if "grad" not in node:
         return
@@ -73,6 +84,7 @@ def _set_gradient(tensor: torch.Tensor, node: dict[str, Any]) -> None:
         tensor.grad = None
         return
     gradient = _values(node["grad"]).to(tensor.device, tensor.dtype, copy=True)
+    gradient = _split_again(gradient, node["grad"])
     keeps_layout = gradient.is_sparse or tensor.is_contiguous()
     tensor.grad = gradient if keeps_layout else torch.empty_like(tensor).copy_(gradient)
 

@@ -14,6 +14,7 @@ from ._checkpoint_file import mismatch
 from ._generators import xla_seeds
 from ._level import Level, put_back, take_snapshot
 from ._stages import Stages
+from ._team import team
 
 _MARK_SHARE = 0.005  # of the time, at most, goes to marks
 
@@ -57,7 +58,7 @@ class Run:
         level.mark, level.inner_loops, level.has_worked = None, 0, True
         if self.stages.is_due():
             self.stages.save(self._stage(self._levels, "under way"))
-        if time.monotonic() >= self._next_mark.get(level.site, 0):
+        if self._is_mark_due(level):
             self._mark(level)
 
     def resume_iteration(self, level: Level) -> None:
@@ -129,6 +130,11 @@ class Run:
         if self._resuming["status"] != "exhausted" or self.stages.has_later_saved() or not numbers:
             return False
         return bool(range(position["start"], numbers.stop, numbers.step)[position["count"] :])
+
+    def _is_mark_due(self, level: Level) -> bool:
+        """Several hosts, whose clocks differ, must mark alike."""
+        due = self._next_mark.get(level.site, 0)
+        return due != math.inf and any(team().gather(int(time.monotonic() >= due)))
 
     def _mark(self, level: Level) -> None:
         began = time.monotonic()

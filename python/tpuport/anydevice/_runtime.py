@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
-from . import _xla
+from . import _ranks, _xla
 from ._selection import DeviceError, Selection, select
 from ._shared import once
+from ._slice import chips_asked
 
 if TYPE_CHECKING:
     from ._backend import Backend
@@ -33,6 +34,8 @@ def prepare() -> None:
             _decide(chosen)
         else:
             _hide_others(chosen)
+        if chosen.kind == "cpu" and _ranks.VARIABLE in os.environ and (chips_asked() or 1) > 1:
+            _ranks.ranks().take_over()  # a run that many chips are compared with
     except DeviceError:
         pass
 

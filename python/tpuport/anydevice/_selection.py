@@ -76,7 +76,11 @@ def select() -> Selection:
 
 
 def has_tpu() -> bool:
-    return any(
+    return count_tpus() > 0
+
+
+def count_tpus() -> int:
+    return sum(
         _read(os.path.join(slot, "vendor")).strip() == _GOOGLE_VENDOR
         and _read(os.path.join(slot, "device")).strip() in _TPU_MODELS
         for slot in glob.glob(os.path.join(_PCI_DEVICES, "*"))

@@ -12,15 +12,19 @@ import time
 from typing import Any
 
 from . import _checkpoint_settings as settings
-from ._checkpoint_file import CheckpointError, say, warn
+from ._checkpoint_file import CheckpointError
 from ._checkpoint_folder import Folder
 from ._later import flush
 from ._level import without_barriers
+from ._messages import say, warn
 from ._optional import HAS_TORCH, torch
 from ._preemption import Notice
+from ._ranks import ranks
 from ._runtime import is_left_to_jax
+from ._team import team
 
 _MOST_STAGES = 8
+_ENDING = 2
 
 
 def _count_processes() -> int:
@@ -68,9 +72,14 @@ class Stages:
         self.notice.listen()
 
     def is_due(self) -> bool:
-        return self.notice.given or (
-            time.monotonic() >= self._due and not self._folder.is_writing()
-        )
+        """The same answer in each process of the run, so that their parts are of one step."""
+        is_time = time.monotonic() >= self._due and not self._folder.is_writing()
+        try:
+            urge = max(team().gather(_ENDING if self.notice.given else int(is_time)))
+        except ConnectionError:
+            urge = _ENDING  # it has saved this step and gone, or the run is lost anyway
+        self.notice.given |= urge == _ENDING
+        return urge > 0
 
     def save(self, stage: Any) -> None:
         is_last = self.notice.given
@@ -98,10 +107,11 @@ class Stages:
             say("this training has finished, so it is not repeated")
 
     def _claim(self) -> None:
-        if _count_processes() > 1:
+        covered = 1 if is_left_to_jax() else max(ranks().played, team().place.size)
+        if _count_processes() > covered:
             raise CheckpointError(
-                "checkpoints cover one process, and this run has several. Start one, or leave out "
-                f"{settings.FOLDER_VARIABLE} and {settings.FOLDER_FLAG}."
+                "checkpoints cover one process here, and this run has several. Start one, or "
+                f"leave out {settings.FOLDER_VARIABLE} and {settings.FOLDER_FLAG}."
             )
         try:
             self.interval = settings.seconds_between_saves()
@@ -111,4 +121,4 @@ class Stages:
         if newest is not None:
             number, document = newest
             self._saved, self._start = document["stages"], document["start"]
-            say(f"resuming from {self._folder.file(number)}")
+            say(f"resuming from {self._folder.first_file(number)}")

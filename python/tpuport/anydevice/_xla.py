@@ -1,4 +1,4 @@
-"""The torch_xla back end. No other module names that package."""
+"""The torch_xla back end. Only the modules named `_xla*` call that package."""
 
 from __future__ import annotations
 
@@ -8,7 +8,9 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Callable
 
+from . import _slice, _xla_mesh
 from ._backend import Backend, Memory
+from ._ranks import ranks
 from ._selection import DeviceError, cache_folder
 
 if TYPE_CHECKING:
@@ -29,6 +31,9 @@ def start(on_tpu: bool) -> Backend:
         os.environ["PJRT_DEVICE"] = "TPU"
     if os.environ.get("PJRT_DEVICE") == "TPU":
         os.environ.setdefault("XLA_PERSISTENT_CACHE_PATH", cache_folder("xla"))
+    drives_many = _slice.drives_many(on_tpu=os.environ.get("PJRT_DEVICE") == "TPU")
+    if drives_many:
+        ranks().take_over()
     if sys.modules.get(_PACKAGE) is None:
         sys.modules.pop(_PACKAGE, None)
     try:
@@ -43,6 +48,10 @@ def start(on_tpu: bool) -> Backend:
     _restore_replaced()
     backend = _TorchXla(package)
     _mends.install(backend)
+    if drives_many:
+        from . import _sharding
+
+        _sharding.install(backend, _xla_mesh.start(package))
     return backend
 
 

@@ -6,9 +6,12 @@ test_suites.py starts them. To run one directly:
 
 import os
 
-SUITES = {"xla": "xla", "host": "cpu", "cuda": "auto"}  # folder: TPUPORT_DEVICE
+# folder: TPUPORT_DEVICE
+SUITES = {"xla": "xla", "chips": "xla", "host": "cpu", "cuda": "auto"}
 
 suite = os.environ.get("ANYDEVICE_SUITE")
 collect_ignore = [folder for folder in SUITES if folder != suite]
 if suite:
     os.environ["TPUPORT_DEVICE"] = SUITES[suite]
+if suite == "chips":
+    os.environ["TPUPORT_CHIPS"] = "4"

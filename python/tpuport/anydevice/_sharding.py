@@ -1,0 +1,141 @@
+"""Splits every model's batch over the chips, with no edit to the script."""
+
+from __future__ import annotations
+
+import random
+import sys
+import threading
+from typing import TYPE_CHECKING, Any, Callable
+
+import torch
+from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves
+
+from . import _slice
+from ._global_batch import Report
+from ._kernels import Instead, Kernels
+from ._patching import around
+from ._shared import once
+from ._split_weights import weights_of
+
+if TYPE_CHECKING:
+    from ._backend import Backend
+    from ._xla_mesh import Mesh
+
+
+def install(backend: Backend, mesh: Mesh) -> None:
+    if _slice.host().size > 1:
+        _seed_alike()
+    if _slice.splits_weights():
+        weights_of(mesh).enable()
+    around(nn.Module, "_call_impl")(_Models(backend, mesh).call)
+    _gather_before_reads(backend, mesh)
+
+
+def _seed_alike() -> None:
+    """Each host makes the weights for its own chips, also in a script that sets no seed."""
+    random.seed(0)
+    torch.manual_seed(0)
+    sys.modules["numpy"].random.seed(0)
+
+
+def _takes_time_first(module: nn.Module) -> bool:
+    return isinstance(module, (nn.RNNBase, nn.MultiheadAttention)) and not module.batch_first
+
+
+class _Pass(threading.local):
+    """The model that is being called: a module with weights that no other such module called."""
+
+    model: nn.Module | None = None
+    rows: int | None = None  # of its batch, once that is found
+
+
+class _Models:
+    def __init__(self, backend: Backend, mesh: Mesh) -> None:
+        self._backend = backend
+        self._mesh = mesh
+        self._weights = weights_of(mesh)
+        self._report = Report(mesh)
+        self._pass = _Pass()
+
+    def call(
+        self, original: Callable[..., Any], module: nn.Module, /, *args: Any, **kw: Any
+    ) -> Any:
+        if self._pass.model is not None:
+            return self._call_layer(original, module, args, kw)
+        inputs = self._tensors_in((args, kw))
+        if not inputs or not self._backend.owns(next(module.parameters(), None)):
+            return original(module, *args, **kw)
+        self._pass.model, self._pass.rows = module, None
+        try:
+            self._weights.take_up(module)
+            # Only such a layer shows which dimension is the batch. The split spreads from there.
+            if not any(map(_takes_time_first, module.modules())):
+                self._split_batch(module, inputs, dim=0)
+            output = self._call_layer(original, module, args, kw)
+            self._keep_split(output)
+            return output
+        finally:
+            self._pass.model = None
+
+    def _call_layer(
+        self, original: Callable[..., Any], layer: nn.Module, args: Any, kw: Any
+    ) -> Any:
+        assert self._pass.model is not None
+        if _takes_time_first(layer):
+            inputs = self._tensors_in((args, kw))[:1]
+            if inputs and inputs[0].dim() == 3:
+                self._split_batch(self._pass.model, inputs, dim=1)
+        output = original(layer, *args, **kw)
+        # Otherwise the compiler may move the batch to the weights, and not the weights to it.
+        if self._mesh.splits_weights and layer._parameters:
+            self._keep_split(output)
+        return output
+
+    def _split_batch(self, model: nn.Module, inputs: list[Tensor], dim: int) -> None:
+        rows = inputs[0].shape[dim]
+        self._report.note_batch(model, rows)
+        if rows > 1:
+            self._pass.rows = rows if dim == 0 else None
+            for tensor in inputs:
+                if tensor.shape[dim] == rows:
+                    self._mesh.split(tensor, dim)
+
+    def _keep_split(self, output: Any) -> None:
+        for tensor in self._tensors_in(output):
+            if tensor.shape[0] == self._pass.rows:
+                self._mesh.split(tensor, 0)
+
+    def _tensors_in(self, value: Any) -> list[Tensor]:
+        return [
+            leaf
+            for leaf in tree_leaves(value)
+            if self._backend.owns(leaf)
+            and leaf.dim() > 0
+            and not isinstance(leaf, nn.Parameter)
+            and not torch._C._functorch.is_functorch_wrapped_tensor(leaf)
+        ]
+
+
+def _gather_before_reads(backend: Backend, mesh: Mesh) -> None:
+    kernels = once("gathering kernels", Kernels)
+    key = backend.device_type.upper()
+
+    def whole(value: Any) -> Any:
+        return mesh.whole(value) if backend.owns(value) else value
+
+    @kernels.intercept("_to_copy", key)
+    def _(x: Tensor, **options: Any) -> Any:
+        leaves = (options.get("device") or x.device).type == "cpu"
+        return Instead((whole(x),)) if leaves else NotImplemented
+
+    @kernels.intercept("_copy_from", key)
+    def _(source: Tensor, target: Tensor, *rest: Any) -> Any:
+        return Instead((whole(source), target, *rest)) if target.is_cpu else NotImplemented
+
+    @kernels.intercept("_to_cpu", key)  # for an operator that falls back to the host
+    def _(tensors: list[Tensor]) -> Any:
+        return Instead((list(map(whole, tensors)),))
+
+    kernels.install()
+    around(backend, "fetch")(lambda original, tensors: original(list(map(whole, tensors))))

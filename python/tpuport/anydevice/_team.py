@@ -1,0 +1,47 @@
+"""The processes that run one script together, and their agreements, which pass no chip."""
+
+from __future__ import annotations
+
+import datetime
+from typing import Any
+
+from . import _slice
+from ._optional import HAS_TORCH, torch
+from ._shared import once
+
+_PATIENCE = datetime.timedelta(hours=1)  # another process may be compiling
+
+
+class Team:
+    def __init__(self) -> None:
+        self.place = _slice.place() if HAS_TORCH else _slice.Place()
+        self._store: Any = None
+        self._round = 0
+
+    def store(self) -> Any:
+        if self._store is None:
+            launched = _slice.is_launched()
+            url = "env://" if launched else f"tcp://{_slice.coordinator()}"
+            self._store, _, _ = next(
+                torch.distributed.rendezvous(url, *self.place, timeout=_PATIENCE)
+            )
+        return self._store
+
+    def gather(self, value: int) -> list[int]:
+        """Each process's value, once all have given one. Raises ConnectionError."""
+        index, count = self.place
+        if count == 1:
+            return [value]
+        self._round += 1
+        try:
+            store = self.store()
+            store.set(f"team/{self._round}/{index}", str(value))
+            values = store.multi_get([f"team/{self._round}/{other}" for other in range(count)])
+            store.delete_key(f"team/{self._round - 1}/{index}")  # all have read it by now
+        except torch.distributed.DistError as error:
+            raise ConnectionError(f"another process of the run is gone: {error}") from error
+        return list(map(int, values))
+
+
+def team() -> Team:
+    return once("team", Team)

@@ -208,9 +208,9 @@ class Planner {
     if (!plan_.changes.empty() &&
         !program::calls_to(*program_, {"anydevice.init_process_group"}).empty()) {
       plan_.notes.emplace_back(
-          "On a TPU this runs as one process on one chip, so a batch size per GPU becomes the "
-          "whole global batch. For a recipe made for N GPUs, raise it or the accumulation N "
-          "times.");
+          "On a TPU this runs as one process. On several chips it keeps the global batch of the "
+          "torchrun line that you give `verify`, `fit` and `run`. On one chip, a batch size per "
+          "GPU becomes the whole global batch.");
     }
   }
 

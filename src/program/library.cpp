@@ -50,7 +50,7 @@ std::optional<Trait> torch_traits(std::string_view name, std::string_view last) 
 std::optional<Trait> runtime_traits(std::string_view last) {
   if (is_one_of(last, {"device", "pick", "current_accelerator"})) return Trait::device;
   if (is_one_of(last, {"GradScaler", "cuda_grad_scaler"})) return Trait::scaler;
-  if (is_one_of(last, {"DistributedDataParallel", "DataParallel"})) return Trait::module;
+  if (last.ends_with("DataParallel")) return Trait::module;
   if (is_one_of(last, {"FusedAdam", "FusedSGD"})) return Trait::optimizer;
   if (is_tensor_type_name(last)) return Trait::device_tensor;
   if (last == "cpu_later") return Trait::host_tensor;

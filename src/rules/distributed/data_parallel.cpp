@@ -5,8 +5,8 @@ namespace tpuport::rules {
 namespace {
 
 constexpr std::string_view kExplanation = R"md(
-On one TPU chip there is nothing to share out. The stand-ins keep `.module`, `no_sync` and the
-`module.` prefix of checkpoint keys, and are the real classes elsewhere.
+On XLA the compiler shares the batch out over the chips (SPMD). The stand-ins keep `.module`,
+`no_sync` and the `module.` prefix of checkpoint keys, and are the real classes elsewhere.
 
 ```diff
 -model = DDP(model, device_ids=[gpu])
@@ -15,7 +15,7 @@ On one TPU chip there is nothing to share out. The stand-ins keep `.module`, `no
 )md";
 
 void run(Context& context) {
-  constexpr std::string_view kCause = "does not work on one XLA device";
+  constexpr std::string_view kCause = "does not work on XLA";
   context.replace_references({"torch.nn.parallel.DistributedDataParallel",
                               "torch.nn.parallel.distributed.DistributedDataParallel"},
                              "DistributedDataParallel", kCause);

@@ -28,7 +28,8 @@ class Fit final : public Command {
         .options =
             {
                 {"--chip", &options_.chips,
-                 "Some of v4, v5e, v5p, v6e and tpu7x; with --model also slices"},
+                 "Some of v4, v5e, v5p, v6e and tpu7x, or slices such as v6e-8"},
+                {"--fsdp", &options_.fsdp, "On a slice: split the weights too, by FSDPv2"},
                 {"--search", &options_.search,
                  "Find the largest value of this flag of the script's that fits"},
                 {"--time", &options_.time, "Compile in full, and estimate step time and cost"},
@@ -59,6 +60,7 @@ class Fit final : public Command {
             "Examples:\n"
             "  tpuport fit train.py --batch-size 64\n"
             "  tpuport fit --chip v6e --search=--batch-size --time train.py\n"
+            "  tpuport fit --chip v6e-8 --fsdp train.py\n"
             "  tpuport fit --model Qwen/Qwen3-8B",
     };
     std::ranges::copy(data_options(options_.data), std::back_inserter(syntax.options));
@@ -128,7 +130,8 @@ class Fit final : public Command {
     Words words = {"tpuport"};
     Words line = options_.script_line;
     if (const fit::ChipFit* best = result.best()) {
-      words.insert(words.end(), {"run", "--chip", std::string(best->chip->name)});
+      words.insert(words.end(), {"run", "--chip", best->name()});
+      if (options_.fsdp && best->chip_count > 1) words.emplace_back("--fsdp");
       if (best->search) line = fit::with_flag(line, result.searched_flag, best->search->largest);
     } else if (result.obstacle && result.obstacle->remedy == "port") {
       return {"tpuport", "port"};
@@ -138,6 +141,10 @@ class Fit final : public Command {
       words.emplace_back("fit");
       if (!options_.search && std::ranges::any_of(result.chips, needs_smaller_batch)) {
         words.push_back("--search=" + fit::batch_flag(line));
+        for (const std::string& chip : options_.chips) words.insert(words.end(), {"--chip", chip});
+        if (options_.fsdp) words.emplace_back("--fsdp");
+      } else if (!result.chips.empty() && result.chips.front().with_fsdp) {
+        words.insert(words.end(), {"--chip", result.chips.front().with_fsdp->name(), "--fsdp"});
       }
     }
     words.insert(words.end(), line.begin(), line.end());

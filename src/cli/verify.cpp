@@ -19,6 +19,8 @@ class Verify : public Command {
         .options =
             {{"--original", &options_.original,
               "The script as it was before a port by hand, or a copy of the working directory"},
+             {"--chips", &options_.chips, "Prove it on this many virtual devices, under SPMD"},
+             {"--fsdp", &options_.fsdp, "With --chips: split the weights too, by FSDPv2"},
              {"--resume", &resumes_,
               "Kill the script and start it again, to prove an exact resume"}},
         .script_line = &options_.script_line,
@@ -27,7 +29,7 @@ class Verify : public Command {
             "  tpuport verify train.py --lr 1e-3\n"
             "  tpuport verify --steps 50 -m package.train\n"
             "  tpuport verify --resume train.py\n"
-            "  tpuport verify torchrun --nproc_per_node 8 train.py",
+            "  tpuport verify --chips 4 torchrun --nproc_per_node 8 train.py",
     };
     std::ranges::copy(proof_options(options_), std::back_inserter(syntax.options));
     return syntax;
@@ -43,13 +45,20 @@ class Verify : public Command {
       const auto render =
           console.format() == "concise" ? report::verify_summary : report::verify_text;
       console.print(render(result, console.painter()));
-      console.print(
-          report::next_command(after_proof(result, options_.script_line), console.painter()));
+      console.print(report::next_command(next_words(result), console.painter()));
     }
     return exit_code_of(result);
   }
 
  private:
+  /// After a proof on several chips, `fit` is asked about a host's eight.
+  [[nodiscard]] std::vector<std::string> next_words(const verify::Result& result) const {
+    std::vector<std::string> line = options_.script_line;
+    if (options_.fsdp) line.insert(line.begin(), "--fsdp");
+    if (options_.chips > 1) line.insert(line.begin(), {"--chip", "v6e-8"});
+    return after_proof(result, std::move(line));
+  }
+
   [[nodiscard]] ExitCode prove_resume(const Console& console) const {
     const verify::ResumeResult result = commands::verify_resume(
         options_, [&](std::string_view message) { console.progress(message); });
@@ -60,8 +69,7 @@ class Verify : public Command {
       const auto render =
           console.format() == "concise" ? report::resume_summary : report::resume_text;
       console.print(render(result, console.painter()));
-      console.print(
-          report::next_command(after_proof(proof, options_.script_line), console.painter()));
+      console.print(report::next_command(next_words(proof), console.painter()));
     }
     return exit_code_of(proof);
   }

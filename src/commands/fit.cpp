@@ -23,31 +23,40 @@ namespace tpuport::commands {
 namespace {
 
 namespace fs = std::filesystem;
-using Chips = std::vector<const fit::Chip*>;
+using Slices = std::vector<fit::Slice>;
 
 /// Where a search starts if the arguments give no value. Batch normalisation refuses 1.
 constexpr int kFirstValue = 8;
 
-const fit::Chip& one_chip(const std::string& name) {
-  const fit::Slice slice = fit::parse_slice(name);
-  if (!name.contains('-') || slice.chip_count == 1) return *slice.chip;
-  throw support::Error(
-      fmt::format("{} has {} chips, and a script can be sized only for one", name,
-                  slice.chip_count),
-      fmt::format(
-          "Use --chip {}. Under data parallelism, each chip needs that much for its own batch.",
-          slice.chip->name));
+/// Each is a virtual device while the script is captured.
+constexpr int kMostDevices = 256;
+
+bool has_several(const Slices& slices) {
+  return std::ranges::any_of(slices, [](const fit::Slice& slice) { return slice.chip_count > 1; });
 }
 
-Chips chosen_chips(const FitOptions& options) {
-  Chips chosen;
+/// A chip's name alone means one chip, even where that cannot be rented.
+fit::Slice slice_named(const std::string& name) {
+  const fit::Slice slice = fit::parse_slice(name);
+  if (!name.contains('-')) return {slice.chip, 1};
+  if (slice.devices() <= kMostDevices) return slice;
+  throw support::Error(fmt::format("{} has {} devices", name, slice.devices()),
+                       fmt::format("A script can be sized for up to {}.", kMostDevices));
+}
+
+Slices chosen_slices(const FitOptions& options) {
+  Slices chosen;
   for (const std::string& name : options.chips) {
-    if (const fit::Chip& chip = one_chip(name); std::ranges::count(chosen, &chip) == 0)
-      chosen.push_back(&chip);
+    if (const fit::Slice slice = slice_named(name); std::ranges::count(chosen, slice) == 0)
+      chosen.push_back(slice);
+  }
+  if (options.fsdp && !has_several(chosen)) {
+    throw support::Error("--fsdp splits the weights over several chips",
+                         "Name a slice, as in --chip v6e-8.");
   }
   if (!chosen.empty()) return chosen;
-  if (options.search || options.time) return {&fit::chip_named("v5e"), &fit::chip_named("v6e")};
-  for (const fit::Chip& chip : fit::chips()) chosen.push_back(&chip);
+  if (options.search || options.time) return {slice_named("v5e"), slice_named("v6e")};
+  for (const fit::Chip& chip : fit::chips()) chosen.push_back({&chip, 1});
   return chosen;
 }
 
@@ -62,57 +71,80 @@ class Session {
         compiler_(env::find_libtpu(how_.python, root), how_.deadline),
         prices_(script_.anchor()) {}
 
-  fit::Result run(const Chips& chips) {
+  fit::Result run(const Slices& slices) {
     const int start =
         options_.search
             ? fit::value_of_flag(script_.arguments, *options_.search).value_or(kFirstValue)
             : 0;
-    const fit::Capture& first = capture(start);
-    fit::Result result{.obstacle = first.obstacle(),
-                       .is_dry = first.is_dry(),
-                       .notes = first.notes(),
-                       .searched_flag = options_.search.value_or("")};
+    fit::Result result{.searched_flag = options_.search.value_or("")};
+    std::map<int, Slices> by_devices;
+    for (const fit::Slice& slice : slices) by_devices[slice.devices()].push_back(slice);
+    for (const auto& [devices, alike] : by_devices) {
+      add(alike, start, result);
+      if (result.obstacle) return result;
+    }
     if (!script_.synthetic_shapes.empty()) {
       result.notes.push_back(fmt::format("Unproven is {}.", kUnprovenData));
     }
-    if (result.obstacle) return result;
-
-    result.chips = fit::size(first, chips, compiler_, how_.progress);
-    if (options_.search) {
-      for (fit::ChipFit& chip : result.chips) chip = searched(chip, start);
-    } else if (options_.time) {
-      fit::estimate_times(result.chips, first, compiler_, prices_, how_.progress);
-    }
-    const fit::Habits habits{first.trains(), first.uses_half_precision(),
-                             how_.stack == env::Stack::jax};
     for (fit::ChipFit& chip : result.chips) {
-      if (chip.verdict == fit::Verdict::too_big)
-        chip.advice = fit::advise(chip, result.chips, habits);
+      if (chip.verdict == fit::Verdict::too_big) advise(chip, start, result);
     }
     return result;
   }
 
  private:
+  /// Slices with the same number of devices share a capture.
+  void add(const Slices& alike, int start, fit::Result& result) {
+    const fit::Capture& first = capture(start, alike.front());
+    result.obstacle = first.obstacle();
+    result.is_dry &= first.is_dry();
+    for (const std::string& note : first.notes()) {
+      if (std::ranges::count(result.notes, note) == 0) result.notes.push_back(note);
+    }
+    if (result.obstacle) return result.chips.clear();
+
+    std::vector<fit::ChipFit> fits = fit::size(first, alike, compiler_, how_.progress);
+    if (options_.search) {
+      for (fit::ChipFit& chip : fits) chip = searched(chip, start);
+    } else if (options_.time) {
+      fit::estimate_times(fits, first, compiler_, prices_, how_.progress);
+    }
+    result.chips.insert(result.chips.end(), fits.begin(), fits.end());
+  }
+
+  void advise(fit::ChipFit& chip, int start, const fit::Result& result) {
+    const fit::Capture& steps = capture(start, chip.slice());
+    const fit::Habits habits{steps.trains(), steps.uses_half_precision(),
+                             how_.stack == env::Stack::jax, options_.fsdp && chip.chip_count > 1};
+    chip.advice = fit::advise(chip, result.chips, habits);
+    if (!habits.uses_jax) chip.with_fsdp = fit::slice_for_fsdp(chip, habits);
+  }
+
   /// With this value of the searched flag, if there is one.
-  const fit::Capture& capture(int value) {
-    if (const auto found = captures_.find(value); found != captures_.end()) return found->second;
+  const fit::Capture& capture(int value, const fit::Slice& slice) {
+    const std::pair key(value, slice.devices());
+    if (const auto found = captures_.find(key); found != captures_.end()) return found->second;
     verify::ScriptLine script = script_;
+    script.chips = slice.devices();
+    script.fsdp = options_.fsdp;
     if (options_.search)
       script.arguments = fit::with_flag(script.arguments, *options_.search, value);
     how_.progress(
-        fmt::format("capturing the steps of {}{}", script.target,
-                    options_.search ? fmt::format(" with {} {}", *options_.search, value) : ""));
-    return captures_.try_emplace(value, script, how_).first->second;
+        fmt::format("capturing the steps of {}{}{}", script.target,
+                    options_.search ? fmt::format(" with {} {}", *options_.search, value) : "",
+                    script.chips > 1 ? fmt::format(" on {} devices", script.chips) : ""));
+    return captures_.try_emplace(key, script, how_).first->second;
   }
 
   /// The chip's figures at the largest value that fits, or else at the smallest that was tried.
   fit::ChipFit searched(const fit::ChipFit& at_start, int start) {
+    const fit::Slice slice = at_start.slice();
     std::map<int, fit::ChipFit> fits = {{start, at_start}};
     const auto attempt = [&](int value) -> std::expected<fit::Trial, std::string> {
-      const fit::Capture& steps = capture(value);
+      const fit::Capture& steps = capture(value, slice);
       if (steps.obstacle()) return std::unexpected(steps.obstacle()->cause);
       if (!fits.contains(value))
-        fits[value] = fit::size(steps, {&at_start.chip, 1}, compiler_, how_.progress).front();
+        fits[value] = fit::size(steps, {&slice, 1}, compiler_, how_.progress).front();
       const fit::ChipFit& sized = fits[value];
       if (sized.verdict == fit::Verdict::unknown) return std::unexpected(sized.failure);
       if (sized.verdict == fit::Verdict::refused)
@@ -123,7 +155,7 @@ class Session {
     auto [value, result] = search.largest > 0 ? *fits.find(search.largest) : *fits.begin();
     result.search = std::move(search);
     if (options_.time)
-      fit::estimate_times({&result, 1}, capture(value), compiler_, prices_, how_.progress);
+      fit::estimate_times({&result, 1}, capture(value, slice), compiler_, prices_, how_.progress);
     return result;
   }
 
@@ -132,7 +164,7 @@ class Session {
   fit::CaptureOptions how_;
   fit::Compiler compiler_;
   fit::Prices prices_;
-  std::map<int, fit::Capture> captures_;
+  std::map<std::pair<int, int>, fit::Capture> captures_;
 };
 
 }  // namespace
@@ -140,7 +172,7 @@ class Session {
 fit::Result fit(const FitOptions& options, const std::function<void(std::string_view)>& progress) {
   env::require_libtpu_platform();
   const auto deadline = deadline_after(options.time_limit_seconds);
-  const Chips chips = chosen_chips(options);
+  const Slices slices = chosen_slices(options);
   if (options.search && !RE2::FullMatch(*options.search, R"([-+]*\w[\w.-]*)")) {
     throw support::Error(fmt::format("--search is `{}`", *options.search),
                          "Name a flag of the script's, as in --search=--batch-size.");
@@ -151,6 +183,10 @@ fit::Result fit(const FitOptions& options, const std::function<void(std::string_
   const env::Stack stack =
       options.stack ? *options.stack
                     : env::local_stack(env::stack_of(script.target, script.is_module, root));
+  if (stack == env::Stack::jax && has_several(slices)) {
+    throw support::Error("a JAX script can be sized only for one chip",
+                         "Name the chip alone, as in --chip v6e, and give it one chip's batch.");
+  }
 
   std::mutex one_at_a_time;
   const fit::CaptureOptions how = {
@@ -162,7 +198,7 @@ fit::Result fit(const FitOptions& options, const std::function<void(std::string_
         const std::scoped_lock lock(one_at_a_time);
         progress(message);
       }};
-  return Session(options, std::move(script), how, root).run(chips);
+  return Session(options, std::move(script), how, root).run(slices);
 }
 
 fit::Serving fit_model(const std::string& name_or_folder, const std::vector<std::string>& slices,

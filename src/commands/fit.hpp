@@ -26,6 +26,8 @@ struct FitOptions {
   /// A flag of the script's own, whose largest fitting value is wanted.
   std::optional<std::string> search;
   DataOptions data;
+  /// Splits the weights too over the chips of a slice.
+  bool fsdp = false;
   bool time = false;
   double time_limit_seconds = 3600;
 };

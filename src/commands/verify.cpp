@@ -13,6 +13,7 @@ namespace tpuport::commands {
 namespace {
 
 constexpr int kMostSteps = 10'000;
+constexpr int kMostChips = 64;
 
 /// What every kind of proof starts from.
 struct Subject {
@@ -30,6 +31,18 @@ struct Subject {
   }
 };
 
+void choose_chips(const VerifyOptions& options, verify::ScriptLine& script) {
+  if (options.chips < 1 || options.chips > kMostChips) {
+    throw support::Error(fmt::format("--chips is {}", options.chips),
+                         fmt::format("Give a number from 1 to {}.", kMostChips));
+  }
+  if (options.fsdp && options.chips == 1) {
+    throw support::Error("--fsdp splits the weights over several chips", "Add --chips 4.");
+  }
+  script.chips = options.chips;
+  script.fsdp = options.fsdp;
+}
+
 Subject subject_of(const VerifyOptions& options) {
   if (options.steps < 2 || options.steps > kMostSteps) {
     throw support::Error(fmt::format("--steps is {}", options.steps),
@@ -38,6 +51,7 @@ Subject subject_of(const VerifyOptions& options) {
   const auto deadline = deadline_after(options.time_limit_seconds);
   verify::ScriptLine script = verify::parse_script_line(options.script_line);
   script.synthetic_shapes = synthetic_shapes(options.data);
+  choose_chips(options, script);
   env::Interpreter python =
       env::find_interpreter(options.python, project::find_root(script.anchor()));
   return {std::move(script), std::move(python), deadline};

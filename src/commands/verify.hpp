@@ -19,6 +19,10 @@ struct VerifyOptions {
   std::optional<std::string> python;
   std::optional<std::string> original;
   DataOptions data;
+  /// Virtual devices, unless the machine has a TPU.
+  int chips = 1;
+  /// Splits the weights over them too.
+  bool fsdp = false;
   int steps = 20;
   double time_limit_seconds = 900;
 };

@@ -57,7 +57,7 @@ std::vector<std::string> for_large_model(const Memory& memory, Habits habits) {
 std::optional<std::string> larger_chip(const ChipFit& fit, std::span<const ChipFit> others) {
   if (const auto proven = std::ranges::find_if(others, runs, &ChipFit::verdict);
       proven != others.end()) {
-    return fmt::format("A larger chip: it fits a {}.", proven->chip->name);
+    return fmt::format("A larger chip: it fits a {}.", proven->name());
   }
   for (const Chip& chip : chips()) {
     const bool was_tried = std::ranges::count(others, &chip, &ChipFit::chip) > 0;
@@ -69,13 +69,24 @@ std::optional<std::string> larger_chip(const ChipFit& fit, std::span<const ChipF
   return std::nullopt;
 }
 
-std::string sharding(const ChipFit& fit) {
-  const Chip& chip = *fit.chip;
-  int count = 4;
-  while (chip.usable_bytes_per_device() * chip.devices * count < fit.memory().total()) count *= 2;
+/// What each of `count` such chips would need, if they split everything.
+std::int64_t split_bytes(const ChipFit& fit, Habits habits, int count) {
+  const Memory memory = fit.memory();
+  const std::int64_t whole = habits.uses_fsdp ? 0 : fixed_bytes(memory, habits);
+  return (whole + (memory.total() - whole) * fit.slice().devices()) /
+         Slice{fit.chip, count}.devices();
+}
+
+std::string sharding(const ChipFit& fit, Habits habits) {
+  const Slice slice = slice_for_fsdp(fit, habits);
+  if (habits.uses_jax) {
+    return fmt::format(
+        "Sharding the weights and the batch over {} chips or more ({}), by arithmetic.",
+        slice.chip_count, slice.name());
+  }
   return fmt::format(
-      "Sharding the weights and the batch over {} chips or more ({}), by arithmetic.", count,
-      Slice{&chip, count}.name());
+      "FSDPv2 on {} chips, each with about {} by arithmetic. Check with --chip {} --fsdp.",
+      slice.chip_count, size_text(split_bytes(fit, habits, slice.chip_count)), slice.name());
 }
 
 }  // namespace
@@ -86,6 +97,14 @@ std::string size_text(std::int64_t bytes) {
   if (mebibytes < 1) return fmt::format("{:.1f} KiB", mebibytes * 1024);
   return mebibytes < 102.4 ? fmt::format("{:.1f} MiB", mebibytes)
                            : fmt::format("{:.2f} GiB", mebibytes / 1024);
+}
+
+Slice slice_for_fsdp(const ChipFit& fit, Habits habits) {
+  constexpr int kLargest = 256;
+  int count = std::max(4, fit.chip_count);
+  while (count < kLargest && split_bytes(fit, habits, count) > fit.chip->usable_bytes_per_device())
+    count *= 2;
+  return {fit.chip, count};
 }
 
 std::vector<std::string> advise(const ChipFit& fit, std::span<const ChipFit> others,
@@ -101,7 +120,7 @@ std::vector<std::string> advise(const ChipFit& fit, std::span<const ChipFit> oth
         "Keeping on the host the {} of tensors that this graph does not use.", size_text(outside)));
   }
   if (auto chip = larger_chip(fit, others)) advice.push_back(std::move(*chip));
-  advice.push_back(sharding(fit));
+  advice.push_back(sharding(fit, habits));
   return advice;
 }
 

@@ -17,7 +17,11 @@ struct Habits {
   bool trains = true;
   bool uses_half_precision = false;
   bool uses_jax = false;
+  bool uses_fsdp = false;
 };
+
+/// The smallest slice of the same chips on which, by arithmetic, FSDPv2 makes room.
+Slice slice_for_fsdp(const ChipFit& fit, Habits habits);
 
 /// What would bring a step that is too big within its chip. `others` were compiled too.
 std::vector<std::string> advise(const ChipFit& fit, std::span<const ChipFit> others, Habits habits);

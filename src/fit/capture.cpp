@@ -62,6 +62,11 @@ bool Capture::needs_real_values() const {
 
 std::optional<Obstacle> Capture::find_obstacle() const {
   const verify::Trace& trace = run_.trace;
+  if (run_.failure && run_.failure->name == "LaunchError") {
+    return Obstacle{"the script has a process for each chip, and cannot be captured as a whole",
+                    trace.locate(run_.failure->at),
+                    "Size it for one chip, as in --chip v6e: each process needs that much."};
+  }
   if (run_.failure && !has_steady_steps()) {
     return Obstacle{"the script stopped with " + describe(*run_.failure),
                     trace.locate(run_.failure->at),
@@ -109,6 +114,18 @@ void Capture::add_notes() {
   } else if (!has_settled(timeline) && timeline.steps().size() > kBatchesKept + 1) {
     notes_.emplace_back(
         "The graphs keep changing, so a later step may need more. `tpuport verify` shows why.");
+  }
+  if (const int chips = probe_.script().chips; chips > 1) {
+    const verify::Event* rows = nullptr;
+    for (const verify::Event& event : trace.all(Kind::spread)) {
+      if (rows == nullptr || event.with_gradients) rows = &event;
+    }
+    notes_.push_back(
+        rows != nullptr
+            ? fmt::format("On {} devices, each step's batch of {} is split.", chips, rows->count)
+            : fmt::format("On {} devices, no batch is split, so each does all the work. "
+                          "`tpuport verify --chips 4` shows why.",
+                          chips));
   }
   // A read after the barrier is for the log. One before it may choose what the graph holds.
   bool is_within_step = false;

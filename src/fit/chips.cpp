@@ -22,11 +22,11 @@ constexpr std::array kOneOrFour = {1, 4};
 
 // Usable memory is what libtpu reports; the rest is from Google's pages on each chip.
 constexpr auto kChips = std::to_array<Chip>({
-    {"v5e", "v5litepod", "v5e:1x1", 1, kOneToEight, 1, 15.75, 197, 819, 1.5},
-    {"v4", "v4", "v4:1x1x1", 2, kFour, 1, 30.75, 275, 1230, 1.05},
-    {"v6e", "v6e", "v6e:1x1", 1, kOneToEight, 1, 31.24, 918, 1638, 1.75},
-    {"v5p", "v5p", "v5p:1x1x1", 2, kFour, 1, 95.73, 459, 2765, 1.75},
-    {"tpu7x", "tpu7x", "tpu7x:1x1x1", 2, kOneOrFour, 2, 189.5, 2307, 7400, 2.2},
+    {"v5e", "v5litepod", 1, kOneToEight, 1, 15.75, 197, 819, 1.5},
+    {"v4", "v4", 2, kFour, 1, 30.75, 275, 1230, 1.05},
+    {"v6e", "v6e", 1, kOneToEight, 1, 31.24, 918, 1638, 1.75},
+    {"v5p", "v5p", 2, kFour, 1, 95.73, 459, 2765, 1.75},
+    {"tpu7x", "tpu7x", 2, kOneOrFour, 2, 189.5, 2307, 7400, 2.2},
 });
 
 struct ListPrice {
@@ -81,8 +81,30 @@ std::string Slice::name() const {
   return fmt::format("{}-{}", chip->name, chip_count * chip->counted_per_chip);
 }
 
+std::string Slice::short_name() const {
+  return chip_count == 1 ? std::string(chip->name) : name();
+}
+
 std::string Slice::accelerator_type() const {
   return fmt::format("{}-{}", chip->api_name, chip_count * chip->counted_per_chip);
+}
+
+// The squarest grid, from the shortest side. Large slices in three dimensions are made of cubes.
+std::string Slice::topology() const {
+  constexpr int kCube = 4;
+  const bool is_flat = chip->counted_per_chip == 1;
+  if (!is_flat && chip_count == 4) return "2x2x1";
+  std::vector<int> sides(is_flat ? 2 : 3, 1);
+  int left = chip_count;
+  if (!is_flat && left % (kCube * kCube * kCube) == 0) {
+    sides.assign(3, kCube);
+    left /= kCube * kCube * kCube;
+  }
+  for (int factor = 2; left > 1; ++factor) {
+    for (; left % factor == 0; left /= factor) *std::ranges::min_element(sides) *= factor;
+  }
+  std::ranges::sort(sides);
+  return fmt::to_string(fmt::join(sides, "x"));
 }
 
 bool Slice::is_one_host() const {

@@ -18,8 +18,6 @@ struct Chip {
   std::string_view name;
   /// As the Cloud TPU API spells it in an accelerator type, such as "v5litepod".
   std::string_view api_name;
-  /// How libtpu names one such chip.
-  std::string_view topology;
   /// What a slice's name counts for each chip: 2 where it counts cores, as in "v5p-8".
   int counted_per_chip = 1;
   /// How many chips the slices of one host have, rising.
@@ -47,7 +45,14 @@ struct Slice {
   [[nodiscard]] std::string name() const;
   /// Such as "v5litepod-4".
   [[nodiscard]] std::string accelerator_type() const;
+  /// How its chips are wired, such as "2x4" or "2x2x1".
+  [[nodiscard]] std::string topology() const;
   [[nodiscard]] bool is_one_host() const;
+
+  /// Between which a script is split. A chip alone is sized as one, even if it is two.
+  [[nodiscard]] int devices() const { return chip_count == 1 ? 1 : chip_count * chip->devices; }
+  /// As `--chip` takes it: the chip's name for one alone, else the slice's.
+  [[nodiscard]] std::string short_name() const;
 
   bool operator==(const Slice&) const = default;
 };

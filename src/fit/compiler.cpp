@@ -155,23 +155,23 @@ std::size_t Compiler::parallel_jobs(Depth depth) {
   return std::clamp<std::size_t>(memory_of_machine() / share, 1, support::thread_count());
 }
 
-fs::path Compiler::cache_file(const fs::path& program, const Chip& chip, Depth depth) const {
+fs::path Compiler::cache_file(const fs::path& program, const Slice& slice, Depth depth) const {
   // Source locations name the probe's own files, whose folder is new in each run.
   const std::string scratch = program.parent_path().parent_path().filename();
   const std::string key =
-      fmt::format("{}\n{}\n{}\n{}\n{}", identity_, chip.name, std::to_underlying(depth),
+      fmt::format("{}\n{}\n{}\n{}\n{}", identity_, slice.short_name(), std::to_underlying(depth),
                   support::environment_variable("LIBTPU_INIT_ARGS").value_or(""),
                   support::replace_all(support::read_file(program), scratch, ""));
   return support::cache_directory() / "fit" / kCacheFormat / (support::sha256_hex(key) + ".json");
 }
 
-Compilation Compiler::compile(const fs::path& program, const Chip& chip, Depth depth) const {
-  const fs::path cached = cache_file(program, chip, depth);
+Compilation Compiler::compile(const fs::path& program, const Slice& slice, Depth depth) const {
+  const fs::path cached = cache_file(program, slice, depth);
   try {
     return json::parse(std::ifstream(cached)).get<Compilation>();
   } catch (const json::exception&) {  // NOLINT(bugprone-empty-catch): absent or damaged.
   }
-  Compilation compilation = run(program, chip, depth);
+  Compilation compilation = run(program, slice, depth);
   try {
     if (compilation.failure.empty()) support::write_file(cached, serialized(compilation));
   } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): a read-only cache.
@@ -179,15 +179,17 @@ Compilation Compiler::compile(const fs::path& program, const Chip& chip, Depth d
   return compilation;
 }
 
-Compilation Compiler::run(const fs::path& program, const Chip& chip, Depth depth) const {
+Compilation Compiler::run(const fs::path& program, const Slice& slice, Depth depth) const {
   const auto time_left = std::chrono::ceil<std::chrono::milliseconds>(deadline_ - Clock::now());
   if (time_left.count() <= 0) return {.failure = describe_crash({.timed_out = true})};
 
   const support::TemporaryDirectory scratch("tpuport-compile");
   const fs::path& folder = scratch.path();
+  const Chip& chip = *slice.chip;
   support::write_file(folder / "job.json",
                       serialized({{"library", library_},
-                                  {"topology", chip.topology},
+                                  {"topology", fmt::format("{}:{}", chip.name, slice.topology())},
+                                  {"devices", slice.devices()},
                                   {"megacore", chip.counted_per_chip > chip.devices},
                                   {"program", program},
                                   {"format", program.extension().string().substr(1)}}));
@@ -208,7 +210,7 @@ Compilation Compiler::run(const fs::path& program, const Chip& chip, Depth depth
   const json result = json::parse(support::read_file(folder / "result.json"));
   if (result.contains("unusable")) {
     throw support::Error(
-        fmt::format("{} cannot compile for {}: {}", library_.string(), chip.name,
+        fmt::format("{} cannot compile for {}: {}", library_.string(), slice.short_name(),
                     first_sentence(result["unusable"])),
         "Run `tpuport env --libtpu-only` for the release that tpuport knows, and unset "
         "TPUPORT_LIBTPU.");

@@ -19,7 +19,7 @@ enum class Depth : std::uint8_t {
   full,
 };
 
-/// What the TPU compiler said of one graph on one chip.
+/// What the TPU compiler said of one graph, for each chip of a slice.
 struct Compilation {
   /// Why there is no answer: the compiler crashed, or time ran out.
   std::string failure;
@@ -49,7 +49,7 @@ class Compiler {
   Compiler(std::filesystem::path library, Clock::time_point deadline);
 
   /// `program` is a captured graph, whose extension is its format. Throws if libtpu is unusable.
-  [[nodiscard]] Compilation compile(const std::filesystem::path& program, const Chip& chip,
+  [[nodiscard]] Compilation compile(const std::filesystem::path& program, const Slice& slice,
                                     Depth depth) const;
 
   /// How many compiles this machine has the cores and the memory for.
@@ -57,8 +57,8 @@ class Compiler {
 
  private:
   [[nodiscard]] std::filesystem::path cache_file(const std::filesystem::path& program,
-                                                 const Chip& chip, Depth depth) const;
-  [[nodiscard]] Compilation run(const std::filesystem::path& program, const Chip& chip,
+                                                 const Slice& slice, Depth depth) const;
+  [[nodiscard]] Compilation run(const std::filesystem::path& program, const Slice& slice,
                                 Depth depth) const;
 
   std::filesystem::path library_;

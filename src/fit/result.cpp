@@ -8,7 +8,8 @@ namespace tpuport::fit {
 const ChipFit* Result::best() const {
   const Prices prices;
   const auto price = [&](const ChipFit& fit) {
-    const auto listed = prices.of(smallest_slice(*fit.chip), Provisioning::on_demand);
+    const auto listed = prices.of(fit.chip_count > 1 ? fit.slice() : smallest_slice(*fit.chip),
+                                  Provisioning::on_demand);
     return listed && runs(fit.verdict) ? listed->per_hour : std::numeric_limits<double>::infinity();
   };
   const auto cheapest = std::ranges::min_element(chips, {}, price);

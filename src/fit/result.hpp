@@ -101,6 +101,8 @@ struct Search {
 
 struct ChipFit {
   const Chip* chip = nullptr;
+  /// Of the slice that it was compiled for. The figures are of one chip.
+  int chip_count = 1;
   Verdict verdict = Verdict::unknown;
   /// From the one that needs the most memory; empty if the compiler gave no figure.
   std::vector<GraphFit> graphs;
@@ -111,10 +113,14 @@ struct ChipFit {
   std::string failure;
   /// What would make it fit.
   std::vector<std::string> advice;
+  /// Where FSDPv2 should, if it is too big.
+  std::optional<Slice> with_fsdp;
   std::optional<StepTime> time;
   std::string why_no_time;
   std::optional<Search> search;
 
+  [[nodiscard]] Slice slice() const { return {chip, chip_count}; }
+  [[nodiscard]] std::string name() const { return slice().short_name(); }
   [[nodiscard]] Memory memory() const { return graphs.empty() ? Memory{} : graphs.front().memory; }
 };
 

@@ -49,8 +49,9 @@ void add_refusal(ChipFit& fit, const Graph& graph, const Compilation& compilatio
   if (std::ranges::none_of(fit.refusals, is_same)) fit.refusals.push_back(refusal);
 }
 
-ChipFit judge(const Chip& chip, const Capture& capture, std::span<const Compilation> compilations) {
-  ChipFit fit{.chip = &chip};
+ChipFit judge(const Slice& slice, const Capture& capture,
+              std::span<const Compilation> compilations) {
+  ChipFit fit{.chip = slice.chip, .chip_count = slice.chip_count};
   std::int64_t peak = 0;
   for (std::size_t i = 0; i < compilations.size(); ++i) {
     const Graph& graph = capture.graphs()[i];
@@ -89,28 +90,28 @@ Memory memory_of(const Graph& graph, const Compilation& compilation) {
           .temporaries = compilation.bytes - inputs};
 }
 
-std::vector<ChipFit> size(const Capture& capture, std::span<const Chip* const> chips,
+std::vector<ChipFit> size(const Capture& capture, std::span<const Slice> slices,
                           const Compiler& compiler, const Progress& progress) {
   const std::vector<Graph>& graphs = capture.graphs();
-  const std::size_t total = graphs.size() * chips.size();
-  std::vector<std::vector<Compilation>> compilations(chips.size(),
+  const std::size_t total = graphs.size() * slices.size();
+  std::vector<std::vector<Compilation>> compilations(slices.size(),
                                                      std::vector<Compilation>(graphs.size()));
   std::atomic<std::size_t> started = 0;
   // The largest graphs come first, so that the last to finish is a short one.
   const auto compile = [&](std::size_t job) {
-    const std::size_t graph = job / chips.size();
-    const std::size_t chip = job % chips.size();
-    progress(fmt::format("[{}/{}] compiling for {}: {}", ++started, total, chips[chip]->name,
-                         graphs[graph].name));
-    compilations[chip][graph] =
-        compiler.compile(capture.file_of(graphs[graph]), *chips[chip], Depth::memory);
+    const std::size_t graph = job / slices.size();
+    const std::size_t slice = job % slices.size();
+    progress(fmt::format("[{}/{}] compiling for {}: {}", ++started, total,
+                         slices[slice].short_name(), graphs[graph].name));
+    compilations[slice][graph] =
+        compiler.compile(capture.file_of(graphs[graph]), slices[slice], Depth::memory);
   };
   support::parallel_for(total, compile, Compiler::parallel_jobs(Depth::memory));
 
   std::vector<ChipFit> fits;
-  fits.reserve(chips.size());
-  for (std::size_t i = 0; i < chips.size(); ++i)
-    fits.push_back(judge(*chips[i], capture, compilations[i]));
+  fits.reserve(slices.size());
+  for (std::size_t i = 0; i < slices.size(); ++i)
+    fits.push_back(judge(slices[i], capture, compilations[i]));
   return fits;
 }
 

@@ -12,8 +12,8 @@ namespace tpuport::fit {
 /// What a graph needs: the compiler's figure, and the tensors that are alive outside it.
 Memory memory_of(const Graph& graph, const Compilation& compilation);
 
-/// Compiles each graph for each chip, as far as its memory, and gives the verdicts.
-std::vector<ChipFit> size(const Capture& capture, std::span<const Chip* const> chips,
+/// Compiles each graph for each slice, as far as its memory, and gives the verdicts.
+std::vector<ChipFit> size(const Capture& capture, std::span<const Slice> slices,
                           const Compiler& compiler, const Progress& progress);
 
 }  // namespace tpuport::fit

@@ -58,11 +58,15 @@ void estimate_times(std::span<ChipFit> fits, const Capture& capture, const Compi
   std::vector<std::vector<Compilation>> compilations;
   for (ChipFit& fit : fits) {
     if (!runs(fit.verdict)) continue;
+    if (fit.chip_count > 1) {
+      fit.why_no_time = "the compiler counts no cycles for the traffic between chips";
+      continue;
+    }
     // The quick answers are in the cache, and may already rule the long compile out.
     std::vector<Compilation> quick;
     quick.reserve(graphs.size());
     for (const Graph& graph : graphs) {
-      quick.push_back(compiler.compile(capture.file_of(graph), *fit.chip, Depth::memory));
+      quick.push_back(compiler.compile(capture.file_of(graph), fit.slice(), Depth::memory));
     }
     fit.why_no_time = why_not(quick);
     if (!fit.why_no_time.empty()) continue;
@@ -76,7 +80,7 @@ void estimate_times(std::span<ChipFit> fits, const Capture& capture, const Compi
     progress(fmt::format("compiling in full for {}, which may take minutes: {}",
                          timed[chip]->chip->name, graphs[graph].name));
     compilations[chip][graph] =
-        compiler.compile(capture.file_of(graphs[graph]), *timed[chip]->chip, Depth::full);
+        compiler.compile(capture.file_of(graphs[graph]), timed[chip]->slice(), Depth::full);
   };
   support::parallel_for(graphs.size() * timed.size(), compile,
                         Compiler::parallel_jobs(Depth::full));

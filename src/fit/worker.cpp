@@ -20,8 +20,20 @@ namespace {
 
 using nlohmann::json;
 
-/// A serialized CompileOptionsProto that asks for one replica and one partition.
-constexpr std::string_view kOneDevice = "\x1a\x04\x20\x01\x28\x01";
+std::string varint(unsigned number) {
+  std::string bytes;
+  for (; number > 0x7fU; number >>= 7U) bytes += static_cast<char>(number | 0x80U);
+  return bytes + static_cast<char>(number);
+}
+
+/// A serialized CompileOptionsProto: one replica, and a partition for each device.
+std::string compile_options(unsigned devices) {
+  // Use SPMD, and let a sharding spread to the outputs and to the inputs that name none.
+  constexpr std::string_view kPartitioned = "\x30\x01\x62\x01\x01\x92\x01\x01\x01";
+  const std::string build =
+      fmt::format("\x20\x01\x28{}{}", varint(devices), devices > 1 ? kPartitioned : "");
+  return "\x1a" + varint(static_cast<unsigned>(build.size())) + build;
+}
 
 struct PluginError : std::runtime_error {
   PluginError(const std::string& message, int status) : runtime_error(message), code(status) {}
@@ -70,13 +82,16 @@ class Plugin {
   const pjrt::Api* api_ = nullptr;
 };
 
-pjrt::Topology* describe_chip(const Plugin& plugin, const json& job) {
+pjrt::Topology* describe_slice(const Plugin& plugin, const json& job) {
   static constexpr std::array<std::int64_t, 3> kOneChip = {1, 1, 1};
   static constexpr std::string_view kMegacore = "megacore";
-  std::vector<pjrt::NamedValue> options = {{.name = text("chips_per_host_bounds"),
-                                            .type = pjrt::NamedValue::Type::int64_list,
-                                            .elements = kOneChip.data(),
-                                            .count = kOneChip.size()}};
+  std::vector<pjrt::NamedValue> options;
+  if (job.at("devices") == 1) {
+    options.push_back({.name = text("chips_per_host_bounds"),
+                       .type = pjrt::NamedValue::Type::int64_list,
+                       .elements = kOneChip.data(),
+                       .count = kOneChip.size()});
+  }
   if (job.at("megacore").get<bool>()) {
     options.push_back({.name = text("chip_config_name"),
                        .elements = kMegacore.data(),
@@ -123,13 +138,14 @@ json describe_program(const Plugin& plugin, pjrt::Executable* executable) {
 
 json compile(const json& job) {
   const Plugin plugin(job.at("library"));
-  const pjrt::Topology* topology = describe_chip(plugin, job);
+  const pjrt::Topology* topology = describe_slice(plugin, job);
   const std::string code = support::read_file(job.at("program").get<std::string>());
   const std::string format = job.at("format");
   const pjrt::Program program{.code = text(code), .format = text(format)};
+  const std::string options = compile_options(job.at("devices"));
   try {
     const pjrt::Compile request{
-        .topology = topology, .program = &program, .options = text(kOneDevice)};
+        .topology = topology, .program = &program, .options = text(options)};
     return describe_program(plugin, plugin.call(request).executable);
   } catch (const PluginError& error) {
     return {{"refusal", error.what()}, {"out_of_memory", error.code == pjrt::kResourceExhausted}};

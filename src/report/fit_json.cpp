@@ -73,7 +73,8 @@ Json describe(const fit::Search& search) {
 Json describe(const fit::ChipFit& chip) {
   const fit::Memory memory = chip.memory();
   return {
-      {"chip", chip.chip->name},
+      {"chip", chip.name()},
+      {"chip_count", chip.chip_count},
       {"fits", runs(chip.verdict)},
       {"verdict", verdict_name(chip.verdict)},
       {"hbm_bytes", chip.graphs.empty() ? Json() : Json(memory.total())},

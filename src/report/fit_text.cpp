@@ -56,8 +56,7 @@ std::string chip_table(const fit::Result& result, Painter paint) {
   }
   std::vector<Row> rows;
   for (const ChipFit& chip : result.chips) {
-    Row& row =
-        rows.emplace_back(Row{std::string(chip.chip->name), verdict_cell(chip.verdict, paint)});
+    Row& row = rows.emplace_back(Row{chip.name(), verdict_cell(chip.verdict, paint)});
     if (const auto& search = chip.search) {
       row.push_back(
           search->largest == 0
@@ -136,8 +135,7 @@ std::string advice(const fit::Result& result, Painter paint) {
   const auto largest = std::ranges::max_element(result.chips, {}, [](const ChipFit& chip) {
     return chip.advice.empty() ? 0 : chip.chip->usable_bytes_per_device();
   });
-  return bullet_list(fmt::format("What would fit a {}", largest->chip->name), largest->advice,
-                     paint);
+  return bullet_list(fmt::format("What would fit a {}", largest->name()), largest->advice, paint);
 }
 
 std::string cost_cell(const fit::StepTime& time, fit::Provisioning model) {
@@ -182,21 +180,21 @@ std::string search_note(const ChipFit& chip) {
     items.push_back(fmt::format("{} {} ({})", trial.value, verdict_name(trial.verdict),
                                 size_text(trial.memory.total())));
   const std::string& reason = chip.search->cut_short;
-  return fmt::format("Tried on {}: {}{}.", chip.chip->name, fmt::join(items, ", "),
+  return fmt::format("Tried on {}: {}{}.", chip.name(), fmt::join(items, ", "),
                      reason.empty() ? "" : "; then stopped, as " + reason);
 }
 
 std::vector<std::string> notes(const fit::Result& result) {
   std::vector<std::string> notes = result.notes;
   for (const ChipFit& chip : result.chips) {
-    const std::string_view name = chip.chip->name;
+    const std::string name = chip.name();
     if (chip.search && !chip.search->trials.empty()) notes.push_back(search_note(chip));
     if (!chip.failure.empty()) notes.push_back(fmt::format("On {}, {}.", name, chip.failure));
     if (!chip.why_no_time.empty())
       notes.push_back(fmt::format("No time is given for {}: {}.", name, chip.why_no_time));
     if (chip.chip->devices > 1)
-      notes.push_back(fmt::format("A {} chip is {} devices; the figures are for one.", name,
-                                  chip.chip->devices));
+      notes.push_back(fmt::format("A {} chip is {} devices; the figures are for one.",
+                                  chip.chip->name, chip.chip->devices));
   }
   if (std::ranges::count(result.chips, fit::Verdict::tight, &ChipFit::verdict) > 0) {
     notes.emplace_back(
@@ -235,9 +233,8 @@ std::string fit_text(const fit::Result& result, Painter paint) {
   if (result.obstacle) return fit_summary(result, paint);
   std::string text = section("Memory, as compiled for each chip", chip_table(result, paint), paint);
   if (const ChipFit* chip = chip_to_detail(result)) {
-    text +=
-        section(fmt::format("Graphs on {}", chip->chip->name), graph_table(*chip, paint), paint);
-    text += section(fmt::format("Largest buffers on {} at the peak", chip->chip->name),
+    text += section(fmt::format("Graphs on {}", chip->name()), graph_table(*chip, paint), paint);
+    text += section(fmt::format("Largest buffers on {} at the peak", chip->name()),
                     buffer_table(*chip, paint), paint);
   }
   return text + refusals(result, paint) + advice(result, paint) + time_table(result, paint) +

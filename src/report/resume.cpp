@@ -28,6 +28,14 @@ std::string verdict(const verify::ResumeResult& result, Painter paint) {
       result.reached_end ? ", and the final weights," : "");
 }
 
+std::string move_text(const std::optional<verify::Move>& move) {
+  if (!move) return "";
+  return fmt::format(
+      "A checkpoint of {} chips resumes on {} at step {}, with the same weights and optimizer "
+      "state.\nThe later losses differ by {:.1e} at most, as sums round in another order.\n",
+      move->from_chips, move->to_chips, move->resumed_at_step, move->largest_loss_difference);
+}
+
 }  // namespace
 
 std::string resume_text(const verify::ResumeResult& result, Painter paint) {
@@ -39,7 +47,7 @@ std::string resume_text(const verify::ResumeResult& result, Painter paint) {
   const std::vector<Column> columns = {
       {"signal"}, {"sent in step", Align::right}, {"resumed at step", Align::right}};
   return (rows.empty() ? "" : table(columns, rows, paint) + "\n") +
-         code_frames(result.findings, paint) + verdict(result, paint);
+         code_frames(result.findings, paint) + move_text(result.move) + verdict(result, paint);
 }
 
 std::string resume_summary(const verify::ResumeResult& result, Painter paint) {
@@ -60,6 +68,13 @@ Json resume_json(const verify::ResumeResult& result) {
     document["interruptions"].push_back({{"signal", signal},
                                          {"sent_in_step", sent},
                                          {"resumed_at_step", resumed ? Json(*resumed) : Json()}});
+  }
+  document["other_chips"] = Json();
+  if (const auto& move = result.move) {
+    document["other_chips"] = {{"from", move->from_chips},
+                               {"to", move->to_chips},
+                               {"resumed_at_step", move->resumed_at_step},
+                               {"largest_loss_difference", move->largest_loss_difference}};
   }
   document["findings"] = to_json(result.findings);
   return document;

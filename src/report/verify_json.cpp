@@ -25,8 +25,19 @@ Json findings_json(const verify::Result& result) {
   return all;
 }
 
+Json number(std::optional<double> value) {
+  return value ? Json(*value) : Json();
+}
+
+Json spread_json(const verify::Spread& spread) {
+  return {{"count", spread.chips},
+          {"micro_batch", spread.rows},
+          {"global_batch", spread.global_batch},
+          {"arithmetic_share", number(spread.arithmetic_share)},
+          {"state_share", number(spread.state_share)}};
+}
+
 Json steps_json(const verify::Result& result) {
-  const auto number = [](std::optional<double> value) { return value ? Json(*value) : Json(); };
   Json rows = Json::array();
   for (const verify::StepRow& step : result.steps) {
     Json row = {{"step", rows.size() + 1},
@@ -67,6 +78,7 @@ Json verify_json(const verify::Result& result) {
   document["per_step"] = {{"executions", result.steady.executions},
                           {"transfers", result.steady.transfers},
                           {"fallbacks", result.steady.fallbacks}};
+  document["chips"] = result.spread ? spread_json(*result.spread) : Json();
   document["proved"] = result.proved;
   document["not_reached"] = result.not_reached;
   document["needs_tpu"] = result.needs_tpu;

@@ -74,6 +74,13 @@ extern const finding::Rule kHostRead;
 extern const finding::Rule kCpuFallback;
 void check_transfers(const Evidence& evidence, Result& result);
 
+// spread.cpp
+extern const finding::Rule kNotSplit;
+extern const finding::Rule kUnprovenSpread;
+/// Whether the run was not ended for starting a process for each chip.
+bool check_launch(const Run& run, std::vector<finding::Finding>& obstacles);
+void check_spread(const Evidence& evidence, Result& result);
+
 // coverage.cpp
 bool has_evaluated(const Timeline& timeline);
 bool has_ended_epoch(const Timeline& timeline);

@@ -15,6 +15,8 @@ struct Evidence {
   std::size_t steps = 0;
   bool on_tpu = false;
   Reference source;
+  int chips = 1;
+  bool fsdp = false;
 
   /// The script on XLA, exactly as it is. It runs on after the counted steps.
   Run as_is;

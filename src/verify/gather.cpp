@@ -41,7 +41,11 @@ class Gatherer {
   Gatherer(Probe& probe, Reference source, std::size_t steps, const Progress& progress)
       : probe_(probe),
         progress_(progress),
-        evidence_{.steps = steps, .on_tpu = probe.uses_tpu(), .source = std::move(source)} {}
+        evidence_{.steps = steps,
+                  .on_tpu = probe.uses_tpu(),
+                  .source = std::move(source),
+                  .chips = probe.script().chips,
+                  .fsdp = probe.script().fsdp} {}
 
   Evidence gather() && {
     auto reference = std::async(std::launch::async, [&] {

@@ -31,9 +31,11 @@ void add_measurements(const Evidence& evidence, Result& result) {
 }
 
 void run_checks(const Evidence& evidence, Result& result) {
-  if (!check_completion(evidence, result)) return;
+  if (!check_launch(evidence.as_is, result.obstacles) || !check_completion(evidence, result))
+    return;
   check_device(evidence, result);
   if (is_off_xla(Timeline(evidence.as_is.trace))) return;
+  check_spread(evidence, result);
   check_precision(evidence, result);
   check_finite(evidence, result);
   if (check_comparable(evidence, result)) {

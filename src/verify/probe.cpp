@@ -81,6 +81,7 @@ nlohmann::json legs_json(const std::vector<Leg>& legs, const fs::path& folder) {
       environment = {{"TPUPORT_CHECKPOINT_DIR", (folder / "checkpoints").string()},
                      {"TPUPORT_SAVE_EVERY_MINUTES", fmt::to_string(*leg.save_every_minutes)}};
     }
+    if (leg.chips) environment["TPUPORT_CHIPS"] = std::to_string(*leg.chips);
     all.push_back({{"steps", leg.steps},
                    {"seed", leg.seed},
                    {"environment", environment},
@@ -166,6 +167,11 @@ std::map<std::string, std::optional<std::string>> Probe::environment(const Plan&
       {"TPUPORT_DEVICE", "cpu"},
       // A run would resume from the user's own checkpoints.
       {"TPUPORT_CHECKPOINT_DIR", std::nullopt},
+      {"TPUPORT_CHIPS", std::to_string(script_.chips)},
+      {"CPU_NUM_DEVICES", std::to_string(script_.chips)},
+      {"TPUPORT_FSDP", script_.fsdp ? "1" : "0"},
+      {"TPUPORT_WORKERS", std::nullopt},
+      {"TPUPORT_WORKER", std::nullopt},
   };
   variables.insert(script_.environment.begin(), script_.environment.end());
   // Compiled code would draw its own random numbers, and takes long to build for a CPU.

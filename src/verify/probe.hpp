@@ -39,6 +39,8 @@ struct Leg {
   /// Sent to the process group, if any.
   std::string signal;
   std::size_t signal_at = 0;
+  /// In place of the script line's.
+  std::optional<int> chips;
 };
 
 /// How a run takes down its graphs for the TPU compiler, in place of all other recording.
@@ -93,6 +95,7 @@ class Probe {
   ~Probe();
 
   [[nodiscard]] bool uses_tpu() const { return uses_tpu_; }
+  [[nodiscard]] const ScriptLine& script() const { return script_; }
   /// The run's folder lasts as long as this object.
   Run run(const Plan& plan, const Enough& enough);
 

@@ -59,6 +59,9 @@ Plan Reference::plan() const {
 }
 
 Reference choose_reference(const ScriptLine& script, const std::optional<fs::path>& given) {
+  if (script.plays_several()) {
+    return {.reason = "the original needs several processes for the torchrun line's batch"};
+  }
   if (given) return {.is_original = true, .replaced = given_original(script, *given)};
   Replacements replaced;
   for (const port::OriginalFile& file : port::original_files(script.anchor())) {

@@ -37,6 +37,17 @@ struct Rates {
   double fallbacks = 0;
 };
 
+/// How several chips share a run. A share is one chip's, of the whole.
+struct Spread {
+  int chips = 1;
+  /// Of one micro-batch, and of all that one update sees; 0 if no batch was split.
+  int rows = 0;
+  int global_batch = 0;
+  std::optional<double> arithmetic_share;
+  /// Of the weights and the optimizer's state.
+  std::optional<double> state_share;
+};
+
 struct Result {
   Status status = Status::inconclusive;
   /// "XLA:CPU" or "TPU".
@@ -61,6 +72,8 @@ struct Result {
   std::size_t steps_run = 0;
   Counts totals;
   Rates steady;
+  /// None on one chip.
+  std::optional<Spread> spread;
 
   std::vector<std::string> proved;
   std::vector<std::string> not_reached;

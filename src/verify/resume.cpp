@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "support/text.hpp"
 #include "verify/checks.hpp"
@@ -33,6 +34,8 @@ Other random draws still train an equally good model. Lost state of another kind
 namespace {
 
 constexpr std::size_t kFewestSteps = 6;
+/// Far above rounding, and below what another batch does to a loss.
+constexpr double kSameLoss = 1e-3;
 constexpr std::string_view kResuming = "anydevice: resuming from ";
 constexpr std::string_view kWarning = "anydevice: warning: ";
 
@@ -80,6 +83,9 @@ class Judge {
   bool can_be_interrupted(const Run& run) {
     if (!is_complete(run)) return false;
     if (const Event* error = whole_.trace.first(Kind::error)) {
+      const Run died{.trace = whole_.trace,
+                     .failure = Failure{error->name, error->text, error->at}};
+      if (!check_launch(died, result_.findings)) return false;
       result_.findings.push_back(fault(
           kAlreadyBroken, whole_.trace, error->at,
           fmt::format("the script dies without any interruption: {}", error_of(whole_, *error)),
@@ -110,6 +116,43 @@ class Judge {
       const std::size_t sent = reached_ - stretch.steps.size() + legs[i].signal_at;
       result_.interruptions.push_back({.signal = legs[i].signal, .sent_in_step = sent});
     }
+  }
+
+  /// The first leg was stopped by SIGTERM, and the second resumed on other chips.
+  void judge_move(const Run& run, Move move) {
+    result_.status = Status::inconclusive;
+    if (!is_complete(run)) return;
+    const std::size_t start = read_stretch(run, 1).steps.size();
+    const Stretch moved = read_stretch(run, 2);
+    const std::string where = fmt::format("resumed on {} chips", move.to_chips);
+    constexpr auto kHelp = "Keep whatever depends on the number of chips out of the loop's state.";
+    if (const Event* error = moved.trace.first(Kind::error)) {
+      fail(moved.trace, error->at,
+           fmt::format("{}, the script dies: {}", where, error_of(moved, *error)), kHelp);
+      return;
+    }
+    if (moved.steps.empty() || start >= result_.steps) {
+      give_up("the training ended before its first checkpoint", "Let it train for longer.");
+      return;
+    }
+    const auto difference = [&](std::size_t step) {
+      const double expected = whole_.steps[start + step].value;
+      return std::abs(moved.steps[step].value - expected) / std::max(std::abs(expected), kSameLoss);
+    };
+    const bool has_same_state = moved.steps.front().name == whole_.steps[start].name;
+    if (!has_same_state || !(difference(0) <= kSameLoss)) {
+      fail(moved.trace, moved.steps.front().at,
+           fmt::format("{}, the {} not as in the uninterrupted run", where,
+                       has_same_state ? "first loss is" : "weights or the optimizer's state are"),
+           kHelp);
+      return;
+    }
+    move.resumed_at_step = start + 1;
+    for (std::size_t step = 0; step < std::min(moved.steps.size(), result_.steps - start); ++step) {
+      move.largest_loss_difference = std::max(move.largest_loss_difference, difference(step));
+    }
+    result_.move = move;
+    result_.status = Status::passed;
   }
 
  private:
@@ -238,6 +281,14 @@ ResumeResult prove_resume(Probe& probe, std::size_t steps,
       {.steps = most - (result.reached_end ? 0 : third), .seed = 2, .save_every_minutes = 15},
   };
   judge.judge(run_legs(probe, legs), legs);
+
+  const int chips = probe.script().chips;
+  if (result.status != Status::passed || chips == 1 || probe.uses_tpu()) return result;
+  const Move move = {.from_chips = chips, .to_chips = chips >= 4 ? chips / 2 : 2 * chips};
+  progress(fmt::format("resuming a checkpoint of {} chips on {}", chips, move.to_chips));
+  Leg elsewhere = legs.back();
+  elsewhere.chips = move.to_chips;
+  judge.judge_move(run_legs(probe, {legs.front(), elsewhere}), move);
   return result;
 }
 

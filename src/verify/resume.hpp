@@ -24,6 +24,15 @@ struct Interruption {
   std::optional<std::size_t> resumed_at_step;
 };
 
+/// A checkpoint that was made on some chips and resumed on another number, with the same state.
+struct Move {
+  int from_chips = 0;
+  int to_chips = 0;
+  std::size_t resumed_at_step = 0;
+  /// Over the remaining steps, relative to the uninterrupted run's. Sums round in another order.
+  double largest_loss_difference = 0;
+};
+
 struct ResumeResult {
   /// Passed if the resume is exact, failed if it is not.
   Status status = Status::inconclusive;
@@ -33,6 +42,7 @@ struct ResumeResult {
   /// Whether those are all of the script's, so that its final weights were compared.
   bool reached_end = false;
   std::vector<Interruption> interruptions;
+  std::optional<Move> move;
   /// The cause of an inexact resume, or what stood in the way of a verdict.
   std::vector<finding::Finding> findings;
 };

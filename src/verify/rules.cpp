@@ -12,7 +12,7 @@ std::span<const finding::Rule* const> rules() {
       &kNotOnXla,           &kCrash,        &kWrongPrecision, &kLossNotFinite, &kSplitTie,
       &kWeightsDoNotChange, &kDisagreement, &kOtherData,      &kSaveNeedsXla,  &kGrowingGraph,
       &kRecompiles,         &kHostRead,     &kCpuFallback,    &kAlreadyBroken, &kNoVerdict,
-      &kInexactResume,
+      &kInexactResume,      &kNotSplit,     &kUnprovenSpread,
   };
   return kRules;
 }

@@ -12,6 +12,7 @@ namespace {
 namespace fs = std::filesystem;
 using Words = std::span<const std::string>;
 
+constexpr auto kProcesses = "TPUPORT_PROCESSES";
 constexpr auto kUsage =
     "After the options, give the script and its arguments, as in `train.py --lr 1e-3`.";
 
@@ -35,10 +36,17 @@ std::size_t launcher_length(Words words) {
   return as_module ? 2 : 0;
 }
 
+/// The value of `--nproc-per-node` or `--nnodes`, which may be a range; 1 for "gpu" and the like.
+int count_in(const std::string& value) {
+  int count = 0;
+  return RE2::FullMatch(value, R"((?:\d+:)?([1-9]\d{0,3}))", &count) ? count : 1;
+}
+
 /// Takes the launcher and its options off `words`.
 void read_launcher(Words& words, ScriptLine& line) {
   bool passes_rank = words.size() > 1 && words[1] == "torch.distributed.launch";
   words = words.subspan(launcher_length(words));
+  int processes = 1;
   while (!words.empty() && words[0].starts_with('-')) {
     const std::string option = support::replace_all(words[0], "_", "-");
     if (option == "--no-python")
@@ -48,12 +56,17 @@ void read_launcher(Words& words, ScriptLine& line) {
     const bool stands_alone =
         option.contains('=') ||
         support::is_one_of(option, {"-m", "--module", "--standalone", "--use-env", "--run-path"});
+    if (option.starts_with("--nproc") || option.starts_with("--nnodes")) {
+      const std::string& holder = stands_alone || words.size() == 1 ? option : words[1];
+      processes *= count_in(holder.substr(holder.find('=') + 1));
+    }
     words = words.subspan(stands_alone || words.size() == 1 ? 1 : 2);
   }
   if (passes_rank) line.arguments.emplace_back("--local-rank=0");
   line.environment = {{"RANK", "0"},       {"LOCAL_RANK", "0"},       {"GROUP_RANK", "0"},
                       {"WORLD_SIZE", "1"}, {"LOCAL_WORLD_SIZE", "1"}, {"MASTER_ADDR", "127.0.0.1"},
                       {"MASTER_PORT", "0"}};
+  if (processes > 1) line.environment[kProcesses] = std::to_string(processes);
 }
 
 void require_script(const std::string& target) {
@@ -72,6 +85,10 @@ void require_script(const std::string& target) {
 
 fs::path ScriptLine::anchor() const {
   return is_module ? fs::current_path() : fs::absolute(target);
+}
+
+bool ScriptLine::plays_several() const {
+  return chips > 1 && environment.contains(kProcesses);
 }
 
 ScriptLine parse_script_line(Words words) {

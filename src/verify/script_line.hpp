@@ -18,6 +18,12 @@ struct ScriptLine {
   std::map<std::string, std::string> environment;
   /// If not empty, data of these shapes replaces the script's own. See shapes.hpp.
   std::string synthetic_shapes;
+  /// How many devices share the work, and whether they share the weights too.
+  int chips = 1;
+  bool fsdp = false;
+
+  /// Whether it stands for the several processes of a torchrun line, whose global batch it keeps.
+  [[nodiscard]] bool plays_several() const;
 
   /// The script, or the working directory for a module.
   [[nodiscard]] std::filesystem::path anchor() const;

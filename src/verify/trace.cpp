@@ -41,6 +41,7 @@ Kind kind_named(const std::string& name) {
       {"autocast_skipped", Kind::autocast_skipped},
       {"resident", Kind::resident},
       {"repeated", Kind::repeated},
+      {"spread", Kind::spread},
       {"guess", Kind::guess},
   };
   return kinds.at(name);

@@ -68,6 +68,7 @@ enum class Kind : std::uint8_t {
   autocast_skipped,  // text: the test for CUDA; certain
   resident,          // name: a role; value: its bytes on the device at the next execution
   repeated,          // count: how many more steps like this one a capture skipped
+  spread,            // name: what the chips share; value, or count and with_gradients for rows
   guess,             // a dry capture made up a value
 };
 

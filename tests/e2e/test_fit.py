@@ -325,7 +325,7 @@ def test_a_library_that_is_not_libtpu_is_an_error(fit, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["--chip", "v6e-8", "train.py"], "sized only for one"),
+        (["--fsdp", "train.py"], "Name a slice"),
         (["--chip", "v9", "train.py"], "no TPU chip"),
         (["--search=a b", "train.py"], "--search"),
         (["--time-limit", "0", "train.py"], "--time-limit"),

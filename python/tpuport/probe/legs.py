@@ -18,10 +18,11 @@ from typing import Any
 
 import torch
 
-from . import imports, one_process, script, sources
+from . import imports, one_process, script, sources, spread
 from .patching import Function, around
 from .plan import Leg, Plan
-from .trace import Trace
+from .tensors import tensors_in
+from .trace import Trace, number
 
 
 def _digest(tensors: list[torch.Tensor]) -> str:
@@ -65,6 +66,14 @@ class _Weights:
                 tensors += [p for group in owner.param_groups for p in group["params"]]
         return tensors
 
+    def parameters(self) -> list[torch.Tensor]:
+        """Without the buffers, which this step's forward pass may have changed."""
+        return [tensor for tensor in self.tensors() if isinstance(tensor, torch.nn.Parameter)]
+
+    def optimizer_state(self) -> list[torch.Tensor]:
+        states = [owner.state for owner in self._held if isinstance(owner, torch.optim.Optimizer)]
+        return list(tensors_in(states))
+
 
 def _seed(leg: Leg, trace: Trace) -> None:
     """Stands in for the system's entropy: legs with one seed draw alike, and others do not."""
@@ -88,6 +97,14 @@ def _seed(leg: Leg, trace: Trace) -> None:
     imports.when_imported("numpy.random", seed_numpy)
 
 
+def _apart(weights: _Weights, loss: torch.Tensor) -> dict[str, object]:
+    """Another number of chips must have the same state, and rounds the loss differently."""
+    if not spread.is_wanted():
+        return {}
+    state = _digest([*weights.parameters(), *weights.optimizer_state()])
+    return {"name": state, "value": number(loss.detach().float().mean().item())}
+
+
 def _watch(leg: Leg, trace: Trace, weights: _Weights) -> None:
     steps = itertools.count(1)
 
@@ -98,7 +115,8 @@ def _watch(leg: Leg, trace: Trace, weights: _Weights) -> None:
             step = next(steps)
             weights.hold()
             outputs = [losses] if isinstance(losses, torch.Tensor) else list(losses)
-            trace.emit("backward", at=trace.here(), text=_digest([*weights.tensors(), *outputs]))
+            text = _digest([*weights.tensors(), *outputs])
+            trace.emit("backward", at=trace.here(), text=text, **_apart(weights, outputs[0]))
             if step == leg["signal_at"]:
                 os.killpg(0, signal.Signals[leg["signal"]])
             if step == leg["steps"]:
@@ -129,11 +147,11 @@ def run(plan: Plan, trace: Trace) -> None:
     import torch._dynamo  # noqa: F401  # which each leg's first optimizer would import again
 
     one_process.install()
-    for number, leg in enumerate(plan.legs, 1):
+    for index, leg in enumerate(plan.legs, 1):
         child = os.fork()
         if child == 0:
             try:
-                _run_leg(plan, leg, os.path.join(plan.folder, f"leg{number}"))
+                _run_leg(plan, leg, os.path.join(plan.folder, f"leg{index}"))
             finally:
                 os._exit(0)
         os.waitpid(child, 0)

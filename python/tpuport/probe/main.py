@@ -21,7 +21,18 @@ def _cache_bytecode(plan: Plan) -> None:
 
 def _watch(plan: Plan, trace: Trace) -> None:
     # These import torch, which starts threads; the overlay had to come first.
-    from . import activity, graphs, loaders, noise, one_process, precision, saves, stand_in, values
+    from . import (
+        activity,
+        graphs,
+        loaders,
+        noise,
+        one_process,
+        precision,
+        saves,
+        spread,
+        stand_in,
+        values,
+    )
 
     if plan.torch_xla != "real":
         imports.hide("torch_xla", "_XLAC")
@@ -34,6 +45,8 @@ def _watch(plan: Plan, trace: Trace) -> None:
         graphs.install(trace, watched, plan.folder)
         precision.record_requests(trace, watched)
         saves.install(trace)
+        if spread.is_wanted():
+            spread.install(trace, watched, plan.folder)
     else:
         noise.install(plan.jitter)
         values.install(trace, watched)

@@ -8,13 +8,25 @@ from typing import Any
 
 import torch
 
-from . import imports
+from . import imports, spread
 from .patching import Function, around
+
+
+class LaunchError(RuntimeError):
+    """A process for each chip would leave the probe behind."""
+
+
+def _refuse_torchrun(original: Function, path: Any, arguments: Any) -> None:
+    if "torch.distributed.run" in arguments:
+        raise LaunchError("the script starts a process for each chip")
+    original(path, arguments)
 
 
 def _call_in_place(
     _: Function, fn: Function, args: tuple[Any, ...] = (), *__: Any, **___: Any
 ) -> None:
+    if spread.is_wanted():
+        raise LaunchError("the script starts a process for each chip")
     fn(0, *args)
 
 
@@ -35,6 +47,8 @@ def _use_any_free_port(
 
 
 def install() -> None:
+    if spread.is_wanted():
+        around(os, "execv")(_refuse_torchrun)
     around(torch.multiprocessing, "spawn")(_spawn_one)
     if torch.distributed.is_available():
         around(torch.distributed, "init_process_group")(_use_any_free_port)

@@ -12,6 +12,14 @@ namespace {
 using testing::HasSubstr;
 using testing::ThrowsMessage;
 
+TEST(Slices, AreWiredAsGoogleListsThem) {
+  const std::map<std::string, std::string> topologies = {
+      {"v5e-1", "1x1"},     {"v6e-8", "2x4"},      {"v6e-128", "8x16"},
+      {"v5p-8", "2x2x1"},   {"v4-16", "2x2x2"},    {"v5p-64", "2x4x4"},
+      {"v5p-256", "4x4x8"}, {"v5p-384", "4x4x12"}, {"tpu7x-2", "1x1x1"}};
+  for (const auto& [name, topology] : topologies) EXPECT_EQ(parse_slice(name).topology(), topology);
+}
+
 TEST(Slices, CountChipsOrCoresAsGoogleDoes) {
   EXPECT_EQ(parse_slice("v6e-8").chip_count, 8);
   EXPECT_EQ(parse_slice("v5p-8").chip_count, 4);

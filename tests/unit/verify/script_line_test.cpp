@@ -30,6 +30,7 @@ TEST(ScriptLine, MakesOneWorkerOfATorchrunLine) {
   EXPECT_TRUE(line.is_module);
   EXPECT_THAT(line.arguments, ElementsAre("--lr", "1"));
   EXPECT_EQ(line.environment.at("WORLD_SIZE"), "1");
+  EXPECT_EQ(line.environment.at("TPUPORT_PROCESSES"), "16");
 }
 
 TEST(ScriptLine, TheOldLauncherPassesTheRankUnlessToldNotTo) {

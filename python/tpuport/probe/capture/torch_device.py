@@ -70,6 +70,7 @@ class Device:
         if recorder.is_dry:
             around(xla, "_xla_sync_multi")(lambda *_, **__: None)
             around(xla, "_xla_tensors_from_aten")(self._upload_many)
+            around(xla, "_xla_mark_sharding")(self._mark)
             around(xla, "_set_use_eager_mode")(lambda *_: None)
             around(xla, "_xla_warm_up_cache")(lambda *_, **__: None)
 
@@ -167,6 +168,11 @@ class Device:
         if target.is_cpu and not self._can_read([source]):
             return target.resize_(source.shape).copy_(self._made_up(source))
         return original(source, target, *rest)
+
+    def _mark(self, original: Function, tensor: Tensor, sharding: Any) -> None:
+        """torch_xla would fetch a stored tensor to split it, and a placeholder has no values."""
+        is_on_host = "Tensor on host: with" in self._xla._get_xla_tensor_debug_info(tensor)
+        (original if is_on_host else self._xla._xla_annotate_custom_sharding)(tensor, sharding)
 
     def _upload_many(
         self, original: Function, tensors: Sequence[Tensor], devices: Sequence[str], *_: Any

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
+from ..spread import bytes_on_a_chip
 from ..tensors import tensors_in
 from .recorder import Resident
 
@@ -70,10 +71,6 @@ def _unwrapped(tensor: Tensor) -> Tensor:
     return torch._from_functional_tensor(tensor) if torch._is_functional_tensor(tensor) else tensor
 
 
-def _bytes(tensors: Iterable[Tensor]) -> int:
-    return sum(tensor.numel() * tensor.element_size() for tensor in tensors if tensor.is_xla)
-
-
 class Census:
     """Must not outlive the barrier that it was taken for, since it keeps every tensor alive."""
 
@@ -97,6 +94,8 @@ class Census:
         )
         by_age = sorted({xla._xla_get_tensor_id(t): t for t in held}.items())
         live = [tensor for _, tensor in by_age]
+        for tensor in live:  # Asking copies a placeholder's sharding to its node in the graph.
+            xla._get_xla_sharding_spec(tensor)
         waits = xla._check_tensor_need_materialization(live)
         self.pending = [
             tensor for tensor, is_pending in zip(live, waits, strict=True) if is_pending
@@ -110,8 +109,9 @@ class Census:
         taken = set(handles(arguments))
         buffers = dict(zip(handles(self._stored), self._stored, strict=True))
         states = (getattr(optimizer, "state", {}) for optimizer in self._optimizers)
+        size = functools.partial(bytes_on_a_chip, self._xla)
         return Resident(
-            weights=_bytes(self._weights),
-            optimizer=_bytes({id(t): t for state in states for t in tensors_in(state)}.values()),
-            outside=_bytes(tensor for handle, tensor in buffers.items() if handle not in taken),
+            weights=size(self._weights),
+            optimizer=size({id(t): t for state in states for t in tensors_in(state)}.values()),
+            outside=size(tensor for handle, tensor in buffers.items() if handle not in taken),
         )

@@ -196,7 +196,7 @@ Compilation Compiler::run(const fs::path& program, const Slice& slice, Depth dep
   const Dumps dumps(folder / "dumps");
   const auto has_enough = [&] { return depth == Depth::memory && dumps.have_memory(); };
   const support::Outcome outcome = support::run({
-      .arguments = {fs::read_symlink("/proc/self/exe"), std::string(kWorkerFlag), folder},
+      .arguments = {support::this_program(), std::string(kWorkerFlag), folder},
       .environment = environment(folder),
       .directory = folder,
       .time_limit = time_left,

@@ -7,6 +7,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#ifdef __APPLE__
+#include <mach-o/dyld.h>
+#endif
+
 #include <array>
 #include <csignal>
 
@@ -79,6 +83,17 @@ void append_bounded(std::string& kept, std::string_view bytes) {
   if (kept.size() > 2 * kKeptBytes) kept.erase(0, kept.size() - kKeptBytes);
 }
 
+/// Passes on the lines that `bytes` completes, and keeps the rest in `partial`.
+void give_lines(std::string_view bytes, std::string& partial,
+                const std::function<void(std::string_view)>& on_line) {
+  if (!on_line) return;
+  for (std::size_t end = 0; (end = bytes.find('\n')) != std::string_view::npos;) {
+    on_line(std::exchange(partial, {}).append(bytes.substr(0, end)));
+    bytes.remove_prefix(end + 1);
+  }
+  append_bounded(partial, bytes);
+}
+
 /// A started program. Destroying it ends the program and all that it started.
 class Child {
  public:
@@ -113,6 +128,7 @@ class Child {
       if (outcome_.timed_out || unwanted || is_interrupted()) stop();
     }
     if (!partial_line_.empty()) command_.on_line(partial_line_);
+    if (!partial_error_line_.empty()) command_.on_error_line(partial_error_line_);
     read_ending();
     return std::move(outcome_);
   }
@@ -145,7 +161,8 @@ class Child {
                  .input = command_.input ? input_.theirs.number() : -1,
                  .output = output_.theirs.number(),
                  .errors = (command_.merge_errors ? output_ : errors_).theirs.number(),
-                 .lifeline = lifeline_.theirs.number()});
+                 .lifeline = lifeline_.theirs.number(),
+                 .grace_milliseconds = static_cast<int>(command_.grace.count())});
     }
     for (Channel* channel : {&input_, &output_, &errors_, &lifeline_}) channel->theirs.close();
     if (!command_.input) input_.ours.close();
@@ -164,7 +181,7 @@ class Child {
                                       {.fd = input_.ours.number(), .events = POLLOUT}}};
     if (poll(watches.data(), watches.size(), kTick.count()) <= 0) return Activity::running;
     if (watches[0].revents != 0) take_output(read_some(output_.ours));
-    if (watches[1].revents != 0) append_bounded(outcome_.errors, read_some(errors_.ours));
+    if (watches[1].revents != 0) take_errors(read_some(errors_.ours));
     if (watches[3].revents != 0) give_input();
     const bool is_quiet = watches[0].revents == 0 && watches[1].revents == 0;
     return is_quiet && watches[2].revents != 0 ? Activity::ended : Activity::running;
@@ -201,12 +218,12 @@ class Child {
           fmt::format("cannot write {}: {}", command_.output_file.string(), system_message()),
           "Check that the disk has room.");
     }
-    if (!command_.on_line) return;
-    for (std::size_t end = 0; (end = bytes.find('\n')) != std::string_view::npos;) {
-      command_.on_line(std::exchange(partial_line_, {}).append(bytes.substr(0, end)));
-      bytes.remove_prefix(end + 1);
-    }
-    append_bounded(partial_line_, bytes);
+    give_lines(bytes, partial_line_, command_.on_line);
+  }
+
+  void take_errors(std::string_view bytes) {
+    append_bounded(outcome_.errors, bytes);
+    give_lines(bytes, partial_error_line_, command_.on_error_line);
   }
 
   void read_ending() {
@@ -232,6 +249,7 @@ class Child {
   std::string piece_;
   std::string_view unsent_;
   std::string partial_line_;
+  std::string partial_error_line_;
   Outcome outcome_;
 };
 
@@ -266,6 +284,17 @@ std::optional<fs::path> find_program(std::string_view name) {
       return fs::absolute(path);
   }
   return std::nullopt;
+}
+
+fs::path this_program() {
+#ifdef __APPLE__
+  std::array<char, 4096> path = {};
+  auto size = static_cast<std::uint32_t>(path.size());
+  _NSGetExecutablePath(path.data(), &size);
+  return fs::canonical(path.data());
+#else
+  return fs::read_symlink("/proc/self/exe");
+#endif
 }
 
 }  // namespace tpuport::support

@@ -33,6 +33,10 @@ struct Command {
   std::function<std::string()> input;
   /// If set, takes the standard output as it comes, and none of it is kept.
   std::function<void(std::string_view)> on_bytes;
+  /// Called with each line of the standard error.
+  std::function<void(std::string_view)> on_error_line;
+  /// How long a program that is being ended has between SIGTERM and SIGKILL.
+  std::chrono::milliseconds grace = std::chrono::seconds(1);
 };
 
 struct Outcome {
@@ -57,5 +61,8 @@ std::vector<Outcome> run_together(std::span<const Command> commands);
 
 /// The executable that a shell would run for `name`, as an absolute path.
 std::optional<std::filesystem::path> find_program(std::string_view name);
+
+/// The file that this process runs.
+std::filesystem::path this_program();
 
 }  // namespace tpuport::support

@@ -24,7 +24,6 @@ namespace tpuport::support {
 namespace {
 
 constexpr int kPollMilliseconds = 5;
-constexpr int kGraceMilliseconds = 1000;
 
 int leading_number(std::string_view text) {
   int number = -1;
@@ -93,17 +92,17 @@ void detach(const Launch& launch) {
 }
 
 /// Waits for the program; once the lifeline closes, asks it to stop and then makes it.
-int wait_for(pid_t program, int lifeline) {
+int wait_for(pid_t program, const Launch& launch) {
   int status = 0;
   int stopping_for = -1;
   while (waitpid(program, &status, WNOHANG) == 0) {
-    pollfd watch = {.fd = stopping_for < 0 ? lifeline : -1, .events = POLLIN};
+    pollfd watch = {.fd = stopping_for < 0 ? launch.lifeline : -1, .events = POLLIN};
     if (poll(&watch, 1, kPollMilliseconds) > 0) {
       kill(-program, SIGTERM);
       stopping_for = 0;
     } else if (stopping_for >= 0) {
       stopping_for += kPollMilliseconds;
-      if (stopping_for >= kGraceMilliseconds) kill(program, SIGKILL);
+      if (stopping_for >= launch.grace_milliseconds) kill(program, SIGKILL);
     }
   }
   return status;
@@ -120,7 +119,7 @@ void supervise(const Launch& launch) {
     _exit(1);
   }
   setpgid(program, program);
-  const int status = wait_for(program, launch.lifeline);
+  const int status = wait_for(program, launch);
   kill(-program, SIGKILL);
   end_descendants();
   report(launch.lifeline, {.status = status});

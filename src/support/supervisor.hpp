@@ -13,6 +13,8 @@ struct Launch {
   int errors = -1;
   /// A socket to the parent. Its closing ends the program; an `Ending` is sent back on it.
   int lifeline = -1;
+  /// From SIGTERM to SIGKILL.
+  int grace_milliseconds = 0;
 };
 
 struct Ending {

@@ -29,6 +29,17 @@ TEST(Process, CapturesBothStreamsAndTheExitCode) {
   EXPECT_EQ(outcome.exit_code, 3);
 }
 
+TEST(Process, GivesAProgramItsGraceToCleanUp) {
+  std::vector<std::string> lines;
+  Command command =
+      shell("trap 'sleep 1.2; printf clean >&2; exit' TERM; echo up >&2; while :; do :; done");
+  command.on_error_line = [&](std::string_view line) { lines.emplace_back(line); };
+  command.keep_running = [&] { return lines.empty(); };
+  command.grace = 10min;
+  run(command);
+  EXPECT_THAT(lines, ElementsAre("up", "clean"));
+}
+
 TEST(Process, StreamsMoreInputAndOutputThanAPipeHolds) {
   const std::string piece(300'000, 'x');
   int pieces = 5;

@@ -20,7 +20,8 @@ std::vector<fs::path> manifests_above(fs::path folder, const fs::path& root) {
   std::vector<fs::path> found;
   for (;; folder = folder.parent_path()) {
     for (const auto& entry : fs::directory_iterator(folder)) {
-      if (entry.is_regular_file() &&
+      if (std::error_code ignored;
+          entry.is_regular_file(ignored) &&
           support::is_one_of(support::to_lower(entry.path().filename().native()),
                              {"requirements.txt", "pyproject.toml", "setup.py", "setup.cfg",
                               "pipfile", "environment.yml", "environment.yaml"})) {

@@ -8,6 +8,8 @@ std::vector<Option> proof_options(commands::VerifyOptions& options) {
   std::vector<Option> all = {
       {"--steps", &options.steps, "How many steps a proof counts"},
       {"--python", &options.python, "The interpreter for a proof, which needs torch_xla"},
+      {"--quick-compile", &options.compiles_quickly,
+       "For a small model that is slow to compile: XLA optimises less"},
       {"--time-limit", &options.time_limit_seconds, "Seconds for all runs of a proof together"}};
   std::ranges::copy(data_options(options.data), std::back_inserter(all));
   return all;

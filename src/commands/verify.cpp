@@ -6,6 +6,7 @@
 #include "env/interpreter.hpp"
 #include "project/files.hpp"
 #include "support/error.hpp"
+#include "support/files.hpp"
 #include "verify/gather.hpp"
 #include "verify/judge.hpp"
 
@@ -14,6 +15,9 @@ namespace {
 
 constexpr int kMostSteps = 10'000;
 constexpr int kMostChips = 64;
+/// They change how XLA's CPU back end turns a graph into machine code, and not the graph.
+constexpr std::string_view kQuickCompileFlags =
+    "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false";
 
 /// What every kind of proof starts from.
 struct Subject {
@@ -50,6 +54,10 @@ Subject subject_of(const VerifyOptions& options) {
   }
   const auto deadline = deadline_after(options.time_limit_seconds);
   verify::ScriptLine script = verify::parse_script_line(options.script_line);
+  if (options.compiles_quickly) {
+    script.environment["XLA_FLAGS"] = fmt::format(
+        "{} {}", kQuickCompileFlags, support::environment_variable("XLA_FLAGS").value_or(""));
+  }
   script.synthetic_shapes = synthetic_shapes(options.data);
   choose_chips(options, script);
   env::Interpreter python =

@@ -25,6 +25,8 @@ struct VerifyOptions {
   bool fsdp = false;
   int steps = 20;
   double time_limit_seconds = 900;
+  /// Has XLA compile sooner, to slower code.
+  bool compiles_quickly = false;
 };
 
 /// Throws what `verify` would before it runs anything.

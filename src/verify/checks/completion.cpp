@@ -49,7 +49,8 @@ by a call of a `torch.nn.Module` that has weights. It watches one process, so it
 that a child process makes.
 
 If time ran out, raise `--time-limit`, or pass the script arguments that make its model and batch
-small. What `verify` proves rarely depends on their size.
+small. What `verify` proves rarely depends on their size. If the time went into compiling, pass
+`--quick-compile`.
 )",
 };
 
@@ -74,12 +75,29 @@ finding::Finding broken(const Evidence& evidence, const Run& run) {
       kMendFirst);
 }
 
+/// The process is silent while XLA compiles, so that is the gap before a new graph's execution.
+double seconds_compiling(const std::vector<Event>& events) {
+  double seconds = 0;
+  for (std::size_t i = 1; i < events.size(); ++i) {
+    if (events[i].kind == Kind::execution && events[i].compiled)
+      seconds += events[i].time - events[i - 1].time;
+  }
+  return seconds;
+}
+
 finding::Finding out_of_time(const Run& run, std::string_view what) {
   const auto& events = run.trace.events();
-  return fault(kNoVerdict, run.trace, events.empty() ? 0 : events.back().at,
-               fmt::format("time ran out after {} of {}",
-                           support::count_of(Timeline(run.trace).finished_steps(), "step"), what),
-               "Raise --time-limit, or give the script a smaller model, batch or evaluation.");
+  finding::Finding found =
+      fault(kNoVerdict, run.trace, events.empty() ? 0 : events.back().at,
+            fmt::format("time ran out after {} of {}",
+                        support::count_of(Timeline(run.trace).finished_steps(), "step"), what),
+            "Raise --time-limit, or give the script a smaller model, batch or evaluation.");
+  const double compiling = seconds_compiling(events);
+  if (compiling > 0 && 2 * compiling > events.back().time - events.front().time) {
+    found.message += fmt::format(", which spent about {:.0f} seconds compiling", compiling);
+    found.help = "Pass --quick-compile, give the model fewer layers, or raise --time-limit.";
+  }
+  return found;
 }
 
 /// The ported script may die on the CPU for a reason of its own, which excuses nothing.

@@ -30,6 +30,18 @@ Recording training(int steps, const std::function<int(int)>& graph_of_step) {
   return run;
 }
 
+TEST(Completion, SaysWhetherTheTimeWentIntoCompiling) {
+  const auto message = [](bool compiled) {
+    Recording run;
+    run.step(0).add("execution", {14, {10}}, {{"compiled", compiled}, {"time", 50}});
+    Result result;
+    check_completion({.steps = 20, .as_is = {.trace = run.trace, .timed_out = true}}, result);
+    return result.obstacles.at(0).message;
+  };
+  EXPECT_THAT(message(true), testing::EndsWith("about 50 seconds compiling"));
+  EXPECT_THAT(message(false), testing::EndsWith("of the run on XLA"));
+}
+
 TEST(Recompiles, BoundedSetsOfGraphsPass) {
   EXPECT_THAT(failures(training(40, [](int i) { return i % 4 == 3 ? -1 : std::min(i, 1); })),
               IsEmpty());

@@ -3,6 +3,7 @@
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 TOOLS := .venvs/tools
 XLA := .venvs/xla
+CLIENTS := .venvs/mcp/.ready .venvs/mcp-old/.ready
 export PATH := $(PATH):$(CURDIR)/.venvs/uv/bin
 
 .PHONY: build dev demo test envs bench docs wheel format lint help system uv gcloud faults browser
@@ -16,7 +17,7 @@ dev: build-dev/build.ninja ## An unoptimised build in build-dev/; TARGET=support
 demo: build $(XLA)/.ready ## Port and verify a copy of examples/tiny_lm
 	@scripts/demo.sh build/tpuport $(XLA)/bin/python
 
-test: build envs $(TOOLS)/.ready $(TOOLS)/sarif-schema.json | uv gcloud browser ## Every test, without a network
+test: build envs $(CLIENTS) $(TOOLS)/.ready $(TOOLS)/sarif-schema.json | uv gcloud browser ## Every test, without a network
 	cmake --build build -j $(JOBS) --target unit_tests
 	scripts/offline.sh ctest --test-dir build -j $(JOBS) --output-on-failure --no-tests=error
 	scripts/offline.sh $(XLA)/bin/python -m pytest -n auto --maxprocesses 8 --dist worksteal
@@ -66,6 +67,12 @@ build-dev/build.ninja: | system
 
 .venvs/%/.ready: requirements/%.txt src/env/libtpu.hpp | build uv
 	build/tpuport env --requirements $< --path $(@D) >/dev/null
+	@touch $@
+
+# Two releases of the official MCP client, which cannot share an environment.
+$(CLIENTS): .venvs/%/.ready: requirements/%.txt | uv
+	test -x $(@D)/bin/python || uv venv --python '>=3.11' $(@D)
+	uv pip install --python $(@D) --requirements $<
 	@touch $@
 
 # The wheels are the build back end's, so that tests can build our wheel without a network.

@@ -1,8 +1,10 @@
-# Compiles the Python package and the licence into the binary (see src/support/embedded.hpp).
+# Compiles the Python package, the skill and the licence into the binary (see support/embedded.hpp).
 # Included, this file defines the build step; run with -P, it is that step.
 
 function(tpuport_embed_files target)
   file(GLOB_RECURSE files CONFIGURE_DEPENDS python/tpuport/*.py)
+  file(GLOB_RECURSE skill CONFIGURE_DEPENDS skills/*.md)
+  list(APPEND files ${skill})
   list(PREPEND files "${PROJECT_SOURCE_DIR}/LICENSE")
   set(output "${PROJECT_BINARY_DIR}/embedded_files.cpp")
   add_custom_command(OUTPUT "${output}"

@@ -15,8 +15,11 @@ std::unique_ptr<Command> make_doctor();
 std::unique_ptr<Command> make_down();
 std::unique_ptr<Command> make_fetch();
 std::unique_ptr<Command> make_logs();
+std::unique_ptr<Command> make_mcp();
+std::unique_ptr<Command> make_prompt();
 std::unique_ptr<Command> make_report();
 std::unique_ptr<Command> make_run();
+std::unique_ptr<Command> make_skill();
 std::unique_ptr<Command> make_ssh();
 std::unique_ptr<Command> make_status();
 std::unique_ptr<Command> make_up();
@@ -48,6 +51,9 @@ inline std::vector<CommandEntry> command_table() {
       {"env", "Build a Python environment in which to verify this project",
        [] { return with_host_option("env", make_env()); }},
       {"explain", "Show what a rule finds, and why it matters", make_explain},
+      {"skill", "Teach your coding agents to port with tpuport", make_skill},
+      {"mcp", "Serve these commands to a coding agent, over the Model Context Protocol", make_mcp},
+      {"prompt", "Print what is left to do as a task for any coding agent", make_prompt},
       {"completion", "Print a completion script for a shell", make_completion},
   };
 }

@@ -15,30 +15,6 @@ namespace {
 
 using Words = std::vector<std::string>;
 
-/// The arguments that would give an option its present value.
-Words spelled(const Option& option) {
-  const std::string name(support::split(option.name, ',').back());
-  const auto spell = [&]<typename Value>(const Value* target) -> Words {
-    if constexpr (std::is_same_v<Value, bool>) {
-      return *target ? Words{name} : Words{};
-    } else {
-      Words values;
-      if constexpr (std::is_same_v<Value, Words>) {
-        values = *target;
-      } else if constexpr (std::is_same_v<Value, std::optional<std::string>>) {
-        if (*target) values = {**target};
-      } else {
-        values = {fmt::to_string(*target)};
-      }
-      if (name.starts_with('-')) {
-        for (std::string& value : values) value = fmt::format("{}={}", name, value);
-      }
-      return values;
-    }
-  };
-  return std::visit(spell, option.target);
-}
-
 class Elsewhere final : public Command {
  public:
   Elsewhere(std::string_view name, std::unique_ptr<Command> local)
@@ -96,6 +72,29 @@ class Elsewhere final : public Command {
 };
 
 }  // namespace
+
+Words spelled(const Option& option) {
+  const std::string name(support::split(option.name, ',').back());
+  const auto spell = [&]<typename Value>(const Value* target) -> Words {
+    if constexpr (std::is_same_v<Value, bool>) {
+      return *target ? Words{name} : Words{};
+    } else {
+      Words values;
+      if constexpr (std::is_same_v<Value, Words>) {
+        values = *target;
+      } else if constexpr (std::is_same_v<Value, std::optional<std::string>>) {
+        if (*target) values = {**target};
+      } else {
+        values = {fmt::to_string(*target)};
+      }
+      if (name.starts_with('-')) {
+        for (std::string& value : values) value = fmt::format("{}={}", name, value);
+      }
+      return values;
+    }
+  };
+  return std::visit(spell, option.target);
+}
 
 std::unique_ptr<Command> with_host_option(std::string_view name, std::unique_ptr<Command> command) {
   return std::make_unique<Elsewhere>(name, std::move(command));

@@ -38,8 +38,9 @@ except OSError:
 const std::string& package() {
   static const std::string text = [] {
     Json files = {{"__main__.py", "import tpuport.remote.__main__\n"}};
-    for (const auto& [path, contents] : support::embedded_files(""))
-      files[fmt::format("tpuport/{}", path)] = contents;
+    for (const auto& [path, contents] : support::embedded_files("")) {
+      if (!path.starts_with("skills/")) files[fmt::format("tpuport/{}", path)] = contents;
+    }
     return files.dump();
   }();
   return text;

@@ -1,0 +1,117 @@
+#include "mcp/command_line.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "mcp/bounds.hpp"
+#include "support/error.hpp"
+
+namespace tpuport::mcp {
+namespace {
+
+using Words = std::vector<std::string>;
+
+/// A command that is ended has this long to remove its scratch files, or to give its TPU back.
+constexpr std::chrono::seconds kLocalGrace(30);
+constexpr std::chrono::hours kCloudGrace(1);
+
+Words words_of(const Json& value) {
+  if (value.is_array()) return value.get<Words>();
+  return {value.is_string() ? value.get<std::string>() : fmt::to_string(value.get<double>())};
+}
+
+/// The command line would read these as an option, or as several values.
+void require_one_value(const Parameter& parameter, const std::string& word) {
+  const bool is_positional = !parameter.option.starts_with('-');
+  const bool is_list = parameter.type == Type::list;
+  if (word.empty() || (is_positional && word.starts_with('-')) ||
+      (is_list && (word.starts_with('[') || (!is_positional && word.contains(','))))) {
+    throw support::Error(fmt::format("`{}` cannot hold `{}`", parameter.name, word),
+                         "Give each value as a string of its own.");
+  }
+}
+
+std::string admitted(const Parameter& parameter, std::string word, const Bounds& bounds,
+                     const Settings& settings) {
+  if (parameter.role == Role::path)
+    word = "./" + bounds.resolve(word).lexically_relative(bounds.directory()).string();
+  if (parameter.role == Role::maybe_path) bounds.check_word(word);
+  if (parameter.role == Role::upload) bounds.check_tree(word);
+  if (parameter.role == Role::variable && std::ranges::count(settings.variables, word) == 0) {
+    throw support::Error(fmt::format("this server may not pass on `{}`", word),
+                         "Ask the user to start it with --env NAME.");
+  }
+  require_one_value(parameter, word);
+  return word;
+}
+
+Words script_line(const Parameter& parameter, const Json& value, const Bounds& bounds) {
+  Words line = {"--"};
+  if (!parameter.option.empty()) line.insert(line.begin(), parameter.option);
+  for (const std::string& word : words_of(value)) {
+    bounds.check_word(word);
+    line.push_back(word);
+  }
+  return line;
+}
+
+Words option_words(const Parameter& parameter, const Json& value, const Bounds& bounds,
+                   const Settings& settings) {
+  if (value.is_boolean()) return value.get<bool>() ? Words{parameter.option} : Words{};
+  const std::string prefix = parameter.option.starts_with('-') ? parameter.option + '=' : "";
+  Words words = words_of(value);
+  for (std::string& word : words) word = prefix + admitted(parameter, word, bounds, settings);
+  return words;
+}
+
+std::string python_path(const Json& folders, const Bounds& bounds) {
+  Words paths = words_of(folders);
+  for (std::string& path : paths) {
+    path = bounds.resolve(path).string();
+    if (path.contains(':')) {
+      throw support::Error(fmt::format("PYTHONPATH cannot hold {}", path),
+                           "Give each folder as a string of its own, without a colon.");
+    }
+  }
+  return fmt::to_string(fmt::join(paths, ":"));
+}
+
+}  // namespace
+
+support::Command command_for(const Tool& tool, const Json& arguments, const Settings& settings) {
+  const Bounds bounds(settings, arguments.value("directory", "."));
+  if (tool.effect == Effect::edits) bounds.check_port_folders();
+  if (arguments.contains("smoke_test")) bounds.check_word((settings.root / "scripts").native());
+  Words words = {settings.program};
+  std::ranges::copy(tool.command, std::back_inserter(words));
+  words.insert(words.end(), {"--output-format=json", "--color=never"});
+  for (const auto& [option, value] : settings.options) {
+    if (std::ranges::count(tool.inherits, option) > 0)
+      words.push_back(fmt::format("{}={}", option, value));
+  }
+
+  Words script;
+  for (const Parameter& parameter : tool.parameters) {
+    const Json& value = member(arguments, parameter.name);
+    if (value.is_null() || parameter.role == Role::own) continue;
+    if (parameter.role == Role::script_line) {
+      script = script_line(parameter, value, bounds);
+    } else {
+      std::ranges::move(option_words(parameter, value, bounds, settings),
+                        std::back_inserter(words));
+    }
+  }
+  std::ranges::move(script, std::back_inserter(words));
+
+  const bool holds_tpu = tool.effect == Effect::rents || tool.effect == Effect::deletes;
+  support::Command command = {.arguments = std::move(words),
+                              .directory = bounds.directory(),
+                              .grace = holds_tpu ? kCloudGrace : kLocalGrace};
+  if (arguments.contains("python_path"))
+    command.environment["PYTHONPATH"] = python_path(arguments["python_path"], bounds);
+  return command;
+}
+
+}  // namespace tpuport::mcp

@@ -12,6 +12,7 @@ extern const finding::Rule kGpuOnlyCode;
 extern const finding::Rule kUnsuitedWorkload;
 extern const finding::Rule kGpuOnlySetting;
 extern const finding::Rule kDirectTensorFlowCall;
+extern const finding::Rule kKerasForRBackEnd;
 
 extern const finding::Rule kMismatchedTorchXla;
 extern const finding::Rule kJaxWithTorchXla;
@@ -23,9 +24,9 @@ extern const finding::Rule kPersonalData;
 extern const finding::Rule kConfidentialityNotice;
 
 inline std::vector<const finding::Rule*> catalogue() {
-  return {&kGpuOnlyCode,        &kUnsuitedWorkload, &kGpuOnlySetting,       &kDirectTensorFlowCall,
-          &kMismatchedTorchXla, &kJaxWithTorchXla,  &kCudaOnlyPackage,      &kCredential,
-          &kEnvironmentFile,    &kPersonalData,     &kConfidentialityNotice};
+  return {&kGpuOnlyCode,      &kUnsuitedWorkload,   &kGpuOnlySetting,  &kDirectTensorFlowCall,
+          &kKerasForRBackEnd, &kMismatchedTorchXla, &kJaxWithTorchXla, &kCudaOnlyPackage,
+          &kCredential,       &kEnvironmentFile,    &kPersonalData,    &kConfidentialityNotice};
 }
 
 }  // namespace tpuport::audit

@@ -183,11 +183,21 @@ std::vector<Finding> julia_kernels(const TextInput& input) {
   return findings;
 }
 
-std::vector<Finding> r_tensorflow_calls(const TextInput& input) {
+std::vector<Finding> r_keras_obstacles(const TextInput& input) {
+  static const RE2 load(R"((?m)^[^#\n]*\b((?:library|require)[ \t]*\([ \t]*["']?keras3?)\b)");
+  static const RE2 chooses_jax(R"((?m)^[^#\n]*(?:use_backend|KERAS_BACKEND)[^#\n]*jax)");
   static const RE2 call(R"((?m)^[^#\n]*?\b(tf\$[\w$]+)[ \t]*\()");
   std::vector<Finding> findings;
   if (std::ranges::count(text_signs(input, r), &kKerasForR, &Sign::technology) == 0)
     return findings;
+  for (const std::string_view line : matches(load, input.text(), 1)) {
+    if (RE2::PartialMatch(input.text(), chooses_jax)) break;
+    findings.push_back({&kKerasForRBackEnd, input.locate(line),
+                        line.ends_with('3') ? "Keras would use TensorFlow, and so the host's CPU"
+                                            : "this package is for Keras 2, which cannot use JAX",
+                        "Follow `library(keras3)` with `use_backend(\"jax\")`; `tpuport explain "
+                        "KER006` has all the lines to add."});
+  }
   for (const std::string_view name : matches(call, input.text())) {
     if (needs_tensorflow_back_end(support::replace_all(name.substr(3), "$", "."))) {
       findings.push_back(tensorflow_finding(input.locate(name), name));
@@ -237,7 +247,7 @@ std::vector<Finding> text_obstacles(const TextInput& input, FileKind kind) {
     case julia:
       return julia_kernels(input);
     case r:
-      return r_tensorflow_calls(input);
+      return r_keras_obstacles(input);
     default:
       return {};
   }

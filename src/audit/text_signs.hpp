@@ -17,7 +17,7 @@ std::vector<Sign> text_signs(const TextInput& input, project::FileKind kind);
 std::vector<Sign> import_signs(const TextInput& input);
 
 /// The lines of such a file, or of a YAML file, that stand in the way of its verdict: settings that
-/// turn on GPU packages, CUDA.jl kernels, and TensorFlow calls among Keras for R.
+/// turn on GPU packages, CUDA.jl kernels, and what keeps Keras for R off JAX.
 std::vector<finding::Finding> text_obstacles(const TextInput& input, project::FileKind kind);
 
 }  // namespace tpuport::audit

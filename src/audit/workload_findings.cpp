@@ -90,6 +90,28 @@ Use instead:
 loss = keras.ops.mean(keras.ops.square(error))
 ```)"};
 
+const finding::Rule kKerasForRBackEnd = {
+    .code = "KER006",
+    .name = "keras-for-r-back-end",
+    .severity = Severity::advice,
+    .effort = Effort::minutes,
+    .summary = "Keras for R is loaded without its JAX back end",
+    .explanation =
+        R"md(The keras3 package drives Keras 3 in Python, which reaches a TPU through JAX. `port` does not
+edit R. Add these lines, before any other call of the package:
+
+```r
+library(keras3)
+if (Sys.getenv("TPUPORT_DEVICE") == "tpu") {
+  Sys.setenv(JAX_PLATFORMS = "tpu,cpu", JAX_COMPILATION_CACHE_DIR = path.expand("~/.cache/jax"))
+  use_backend("jax")
+  config_set_dtype_policy("mixed_bfloat16")
+}
+```
+
+Point `RETICULATE_PYTHON` at a Python that has `keras` and `jax[tpu]`. The older keras package is
+for Keras 2, which has no JAX back end.)md"};
+
 std::vector<finding::Finding> workload_findings(const Workload& workload) {
   std::vector<finding::Finding> findings;
   std::set<std::pair<const Technology*, std::string>> reported;

@@ -11,6 +11,7 @@
 #include "port/packaging.hpp"
 #include "port/runtime_copy.hpp"
 #include "program/devices.hpp"
+#include "program/jax_files.hpp"
 #include "program/loops.hpp"
 #include "program/references.hpp"
 #include "rules/catalogue.hpp"
@@ -53,6 +54,10 @@ std::vector<std::filesystem::path> entry_scripts(const Program& program) {
       if (trains == (loop->kind != program::StepLoop::Kind::inference)) {
         holders.insert(&program.file_of(*loop->statement));
       }
+    }
+    for (const ast::Call* start :
+         program::calls_to(program, {"anydevice.use_jax", "anydevice.use_keras"})) {
+      holders.insert(&program.file_of(*start));
     }
     const program::FileSet users = program.imports().with_importers(std::move(holders));
     for (const auto& file : files) {
@@ -200,7 +205,8 @@ class Planner {
     const auto uses_accelerator = [this](const auto& file) {
       return program_->devices().uses_accelerator(*file);
     };
-    if (!plan_.scripts.empty() && std::ranges::none_of(program_->files(), uses_accelerator)) {
+    if (!plan_.scripts.empty() && program::find_jax_files(*program_).all.empty() &&
+        std::ranges::none_of(program_->files(), uses_accelerator)) {
       plan_.notes.emplace_back(
           "This code never moves a model to a GPU, so there is no device to change. Move the model "
           "and each batch with `.to(\"cuda\")`, then port again.");

@@ -2,10 +2,12 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "program/jax_files.hpp"
 #include "program/library.hpp"
 #include "program/references.hpp"
 #include "project/files.hpp"
@@ -37,7 +39,7 @@ std::optional<std::string> read_if_present(const fs::path& path) {
 /// Collects embedded modules, each with all that it imports.
 class ModuleCollector {
  public:
-  ModuleCollector() {
+  explicit ModuleCollector(bool needs_back_end) : needs_back_end_(needs_back_end) {
     const auto package = add("__init__");
     for (const auto* table : package->all<ast::Dict>()) {
       for (std::size_t i = 0; i < table->keys.size(); ++i) {
@@ -63,6 +65,8 @@ class ModuleCollector {
       // The package names every module for type checkers, but loads them on demand.
       if (import->level == 0 || (module == "__init__" && import->parent != &file->module()))
         continue;
+      // What a back end imports once it has started is most of the package, and all for torch.
+      if (!needs_back_end_ && module == "_xla" && function_of(*import) != nullptr) continue;
       add(import->module);
       for (const ast::Alias* alias : import->names) {
         if (import->module.empty()) add(alias->name);
@@ -74,6 +78,7 @@ class ModuleCollector {
   Contents take() { return std::move(contents_); }
 
  private:
+  bool needs_back_end_;
   std::map<std::string, std::string> exports_;
   Contents contents_;
 };
@@ -120,7 +125,10 @@ RuntimeCopy copy_runtime(const Program& program, const RuntimeHome& home) {
   const fs::path folder = home.folder();
   require_room(folder);
 
-  ModuleCollector modules;
+  const FileSet for_jax = find_jax_files(program).all;
+  ModuleCollector modules(std::ranges::any_of(references, [&](const ast::Expr* reference) {
+    return !for_jax.contains(&program.file_of(*reference));
+  }));
   for (const ast::Expr* reference : references) {
     const std::string_view name = program.qualified_name(*reference);
     modules.add_export(first_name(name.substr(name.find('.') + 1)));

@@ -137,7 +137,7 @@ std::vector<std::string> next_words(const audit::Audit& audit, const Tally& tall
     return std::ranges::any_of(
         workload.evidence, [&](const audit::Sign& sign) { return sign.technology->name == name; });
   };
-  if (workload.verdict == Verdict::port && tally.safe_fixes > 0) {
+  if (workload.verdict <= Verdict::port && tally.safe_fixes > 0) {
     std::vector<std::string> words = {"tpuport", "port"};
     words.insert(words.end(), paths.begin(), paths.end());
     return words;

@@ -2,9 +2,22 @@
 
 #include <fmt/format.h>
 
-namespace tpuport::rules {
+#include <algorithm>
 
-using namespace program;
+#include "program/values.hpp"
+#include "rules/check.hpp"
+
+namespace tpuport::rules {
+namespace {
+
+bool declares_device_flag(const File& file) {
+  return std::ranges::any_of(file.all<ast::Call>(), [](const ast::Call* call) {
+    return method_name(*call) == "add_device_argument" ||
+           (method_name(*call) == "add_argument" && flag_destination(*call) == "device");
+  });
+}
+
+}  // namespace
 
 std::vector<const ast::Call*> parses_of_command_line(const Program& program) {
   std::vector<const ast::Call*> parses;
@@ -28,6 +41,21 @@ Rewrite add_flags(const Program& program, const ast::Call& parse, std::string_vi
     return fix.insert_before(statement, fmt::format("{}({})", fix.name(helper), fix.text(parser)));
   }
   return fix.wrap(parser, helper);
+}
+
+void report_missing_device_flag(Context& context, const ast::Call& call) {
+  const Program& program = context.program();
+  const File& file = program.file_of(call);
+  if (declares_device_flag(file)) return;
+  // A parser that another file builds may have the flag from there.
+  const auto& imported = program.imports().imported_by(file);
+  if (std::ranges::any_of(imported,
+                          [](const File* other) { return declares_device_flag(*other); })) {
+    return;
+  }
+  context.report(call, "the device cannot be chosen on the command line",
+                 "Call `anydevice.add_device_argument(parser)`.",
+                 add_flags(program, call, "add_device_argument"));
 }
 
 }  // namespace tpuport::rules

@@ -9,10 +9,15 @@
 
 namespace tpuport::rules {
 
+class Context;
+
 /// The calls in which an argparse parser reads the process's arguments.
 std::vector<const ast::Call*> parses_of_command_line(const program::Program& program);
 
 /// Hands the parser to `anydevice.helper` before it parses.
 Rewrite add_flags(const program::Program& program, const ast::Call& parse, std::string_view helper);
+
+/// Unless the parser has a `--device` already.
+void report_missing_device_flag(Context& context, const ast::Call& call);
 
 }  // namespace tpuport::rules

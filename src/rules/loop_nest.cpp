@@ -6,6 +6,7 @@
 #include "program/calls.hpp"
 #include "program/loops.hpp"
 #include "rules/frameworks.hpp"
+#include "rules/jax_calls.hpp"
 #include "rules/loop_state.hpp"
 
 namespace tpuport::rules {
@@ -95,16 +96,8 @@ bool needs_weights(const Program& program, const ast::Call& call) {
          is_one_of(method_name(call), {"state_dict", "save_pretrained"}) || copies_model;
 }
 
-}  // namespace
-
-std::vector<NestedLoop> training_nests(const Program& program) {
-  std::vector<const ast::Stmt*> pending;
-  for (const StepLoop* step : program.loops().all()) {
-    if (step->kind == StepLoop::Kind::training && !is_unit_test(program, *step->statement) &&
-        !program.loops().is_in_model(*step->statement)) {
-      pending.push_back(step->statement);
-    }
-  }
+std::vector<NestedLoop> nests_around(const Program& program,
+                                     std::vector<const ast::Stmt*> pending) {
   std::vector<NestedLoop> loops;
   std::unordered_set<const ast::Stmt*> seen;
   for (std::size_t i = 0; i < pending.size(); ++i) {
@@ -118,6 +111,30 @@ std::vector<NestedLoop> training_nests(const Program& program) {
     if (!is_in_step) loops.push_back(std::move(loop));
   }
   return loops;
+}
+
+}  // namespace
+
+std::vector<NestedLoop> training_nests(const Program& program) {
+  std::vector<const ast::Stmt*> pending;
+  for (const StepLoop* step : program.loops().all()) {
+    if (step->kind == StepLoop::Kind::training && !is_unit_test(program, *step->statement) &&
+        !program.loops().is_in_model(*step->statement)) {
+      pending.push_back(step->statement);
+    }
+  }
+  return nests_around(program, std::move(pending));
+}
+
+std::vector<NestedLoop> jax_training_nests(const Program& program) {
+  std::vector<const ast::Stmt*> pending;
+  for (const JaxStep& step : jax_steps(program)) {
+    // A loop that carries nothing only looks at gradients.
+    const LoopState state = state_of(program, *step.loop, false);
+    if (!is_unit_test(program, *step.loop) && !(state.variables.empty() && state.objects.empty()))
+      pending.push_back(step.loop);
+  }
+  return nests_around(program, std::move(pending));
 }
 
 const ast::Call* use_of_weights_before(const Program& program, const NestedLoop& loop) {

@@ -29,6 +29,7 @@ struct NestedLoop {
 
 /// Without the loops inside a step, such as those over micro-batches.
 std::vector<NestedLoop> training_nests(const program::Program& program);
+std::vector<NestedLoop> jax_training_nests(const program::Program& program);
 
 /// A resumed run repeats what precedes the loop in its outer iteration, before it has the weights.
 /// This is the first call there that needs them, or null.

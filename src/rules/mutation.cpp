@@ -26,6 +26,11 @@ bool is_generator(const Referent& made) {
          is_one_of(last_name(made.name), {"Generator", "default_rng", "RandomState", "Random"});
 }
 
+/// Flax NNX changes its modules, optimizers, metrics and streams of keys in place.
+bool is_nnx_object(const Referent& made) {
+  return made.tag == Tag::external_result && is_in_package(made.name, "flax.nnx");
+}
+
 /// Code, and what the libraries for files, clocks, logs and precision give.
 bool is_stateless(const Referent& referent) {
   if (referent.tag == Tag::external_result) {
@@ -57,6 +62,35 @@ bool writes_in_place(std::string_view name) {
                           "update",  "setdefault",  "sort",    "reverse", "rotate",
                           "fill",    "put",         "shuffle", "copyto",  "heappush",
                           "heappop", "heappushpop", "setattr", "next",    "__next__"});
+}
+
+/// The model takes a generator of NumPy's for an array, like all else that NumPy makes.
+bool draws_from_generator(std::string_view name) {
+  return is_one_of(name, {"random",
+                          "rand",
+                          "randn",
+                          "randint",
+                          "random_sample",
+                          "integers",
+                          "choice",
+                          "permutation",
+                          "permuted",
+                          "uniform",
+                          "normal",
+                          "standard_normal",
+                          "multivariate_normal",
+                          "lognormal",
+                          "beta",
+                          "binomial",
+                          "dirichlet",
+                          "exponential",
+                          "gamma",
+                          "geometric",
+                          "gumbel",
+                          "laplace",
+                          "multinomial",
+                          "poisson",
+                          "spawn"});
 }
 
 /// Methods whose result is, or holds, a part of the object.
@@ -114,6 +148,7 @@ class WriteFinder {
     if (gives_a_part(name)) return from(call);
     const Value value = program_.value(object);
     if (value.may_be(kTrained) || value.may_be(Tag::instance)) return true;
+    if (value.may_be(Trait::array) && draws_from_generator(name)) return true;
     return !only_reads(name) && !looks_constant(value) &&
            !value.may_be(kTensor | Trait::array | Trait::config);
   }
@@ -167,7 +202,8 @@ bool may_change(const Program& program, const ast::Name& use) {
   const Value value = program.value(use);
   if (cannot_change(value)) return false;
   return value.may_be(kTrained) || value.may_be(Tag::instance) ||
-         std::ranges::any_of(value.referents(), is_generator) || WriteFinder(program).from(use);
+         std::ranges::any_of(value.referents(), is_generator) ||
+         std::ranges::any_of(value.referents(), is_nnx_object) || WriteFinder(program).from(use);
 }
 
 }  // namespace tpuport::rules

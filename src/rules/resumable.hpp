@@ -5,10 +5,13 @@
 #include <optional>
 #include <string>
 
+#include "rules/loop_nest.hpp"
 #include "rules/loop_state.hpp"
 #include "rules/rewrite.hpp"
 
 namespace tpuport::rules {
+
+class Context;
 
 struct Resumable {
   /// Of `anydevice.resumable`.
@@ -27,6 +30,8 @@ std::string obstacle_in_control_flow(const program::Program& program, const ast:
 
 Rewrite make_resumable(const program::Program& program, const ast::Stmt& loop,
                        const LoopState& state, bool is_outermost);
+/// Reports a loop of a nest that is not resumable yet, with the fix or with what prevents that.
+void report_unresumable(Context& context, const NestedLoop& nested);
 /// Adds the names of `missing` to what a resumable loop lists.
 Rewrite extend_resumable(const program::Program& program, const ast::Stmt& loop,
                          const Resumable& ported, const LoopState& missing);

@@ -179,7 +179,7 @@ def test_each_entry_has_its_own_verdict_with_the_line_that_decides_it(audit):
         ),
         ("a.py", "import cupy\nmain()\n", "PKG002", 1),
         ("a.py", "from flash_attn import (\n    flash_attn_varlen_func,\n)\nmain()\n", "PKG002", 2),
-        ("a.R", "library(keras3)\ny <- tf$square(x)\n# tf$abs(x)\n", "WRK004", 2),
+        ("a.R", "library(keras3)\ntf$square(x)\n# tf$abs(x)\nuse_backend('jax')", "WRK004", 2),
         ("a.jl", "using CUDA\n@cuda threads=8 add!(y)\n", "WRK001", 2),
         ("a.yaml", "load_in_8bit: false\nmodel:\n  load_in_4bit: True\n", "WRK003", 3),
         ("a.sh", "python a.py \\\n  --deepspeed zero3.json\n", "WRK003", 2),

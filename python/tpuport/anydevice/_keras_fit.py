@@ -39,8 +39,9 @@ def fit(model: Any, /, *args: Any, **kwargs: Any) -> Any:
     options["callbacks"] = [saver, *callbacks]
     if saver.saved is not None:
         options["initial_epoch"] = saver.saved["epoch"] if saver.goes_on else saver.last_epoch
+    positional = [options.pop(name) for name in by_position]
     try:
-        return model.fit(*(options.pop(name) for name in by_position), **options)
+        return model.fit(*positional, **options)
     finally:
         saver.release_data()
         run.stages.notice.stop_listening()

@@ -18,6 +18,7 @@ PLAIN = frozenset({type(None), bool, int, float, str})
 _STATELESS = {
     *("albumentations", "clearml", "comet_ml", "cv2", "datasets", "h5py", "loguru"),
     *("absl", "clu", "flax", "jax", "jaxlib", "keras", "ml_collections", "optax", "orbax"),
+    "tensorflow",
     *("matplotlib", "mlflow", "neptune", "numpy", "omegaconf", "tpuport", "PIL", "rich", "scipy"),
     *("sentencepiece", "tensorboard", "tensorboard_logger", "tensorboardX", "tiktoken", "timm"),
     *("tokenizers", "torch", "torch_xla", "torchvision", "tqdm", "transformers", "visdom", "wandb"),

@@ -1,9 +1,6 @@
-#include <algorithm>
-
 #include "program/devices.hpp"
 #include "program/references.hpp"
 #include "program/scripts.hpp"
-#include "program/values.hpp"
 #include "rules/check.hpp"
 #include "rules/flags.hpp"
 
@@ -23,28 +20,13 @@ The flag stays out of `args` unless it is given, so saved configurations do not 
 that has a `--device` of its own keeps that one.
 )md";
 
-bool declares_device_flag(const File& file) {
-  return std::ranges::any_of(file.all<ast::Call>(), [](const ast::Call* call) {
-    return method_name(*call) == "add_device_argument" ||
-           (method_name(*call) == "add_argument" && flag_destination(*call) == "device");
-  });
-}
-
 void check_parse(Context& context, const ast::Call& call) {
   const Program& program = context.program();
   const File& file = program.file_of(call);
-  if (!context.covers(call) || declares_device_flag(file)) return;
+  if (!context.covers(call)) return;
   // A module of a GPU program may also be a script of its own that needs no device.
   if (has_main_guard(file) && !program.devices().leads_to_accelerator(file)) return;
-  // A parser that another file builds may have the flag from there.
-  const auto& imported = program.imports().imported_by(file);
-  if (std::ranges::any_of(imported,
-                          [](const File* other) { return declares_device_flag(*other); })) {
-    return;
-  }
-  context.report(call, "the device cannot be chosen on the command line",
-                 "Call `anydevice.add_device_argument(parser)`.",
-                 add_flags(program, call, "add_device_argument"));
+  report_missing_device_flag(context, call);
 }
 
 void run(Context& context) {

@@ -82,6 +82,8 @@ void run(Context& context) {
     context.report(*folder, "the compile cache is in a temporary folder",
                    "Keep it on a disk or in a bucket that outlives the machine.");
   }
+  std::ranges::copy(references_to(program, {"anydevice.use_jax", "anydevice.use_keras"}),
+                    std::back_inserter(caches));
   report_unset(
       context,
       references_to(program, {"jax.jit", "jax.pmap", "equinox.filter_jit", "flax.nnx.jit"}), caches,

@@ -1,7 +1,3 @@
-#include <fmt/format.h>
-
-#include <algorithm>
-
 #include "rules/check.hpp"
 #include "rules/loop_nest.hpp"
 #include "rules/resumable.hpp"
@@ -25,43 +21,9 @@ script's own saving and loading stay as they are. Where a resumed run would be w
 gives the reason, and the loop is left alone. `docs/resume.md` has the details.
 )md";
 
-void check_loop(Context& context, const NestedLoop& nested) {
-  const Program& program = context.program();
-  const ast::Stmt& loop = *nested.statement;
-  // An inner loop is of use only once those around it can be resumed.
-  const auto is_ready = [&](const NestedLoop::Entry& entry) {
-    return as_resumable(program, *entry.outer).has_value();
-  };
-  if (!context.covers(loop) || as_resumable(program, loop) ||
-      !std::ranges::all_of(nested.entries, is_ready)) {
-    return;
-  }
-  const LoopState state = state_of(program, loop, nested.is_outermost);
-  std::string obstacle = obstacle_in_control_flow(program, loop, nested.is_outermost);
-  if (obstacle.empty()) obstacle = state.obstacle;
-  if (nested.repeated_call != nullptr) {
-    obstacle = fmt::format("a comprehension repeats {}", context.quote(*nested.repeated_call));
-  }
-  if (const ast::Call* call = use_of_weights_before(program, nested)) {
-    obstacle = fmt::format("{} uses the weights before it", context.quote(*call));
-  }
-  const std::string_view message = nested.entries.empty()
-                                       ? "this training does not resume after a preemption"
-                                       : "no checkpoint is made while this inner loop runs";
-  if (obstacle.empty()) {
-    context.report(loop, std::string(message), "Run it through `anydevice.resumable`.",
-                   make_resumable(program, loop, state, nested.is_outermost));
-    return;
-  }
-  context.report(loop, fmt::format("{}, and the loop is left alone: {}", message, obstacle),
-                 nested.entries.empty()
-                     ? "Change that and port again, or save and load the state yourself."
-                     : "A preemption loses one iteration of the outer loop at most. If that is too "
-                       "much, change that and port again.");
-}
-
 void run(Context& context) {
-  for (const NestedLoop& nested : training_nests(context.program())) check_loop(context, nested);
+  for (const NestedLoop& nested : training_nests(context.program()))
+    report_unresumable(context, nested);
 }
 
 }  // namespace

@@ -24,7 +24,7 @@ own keeps that one, and takes the folder for resuming from the variable.
 void run(Context& context) {
   const Program& program = context.program();
   FileSet trainers;
-  for (const ast::Call* call : calls_to(program, {"anydevice.resumable"})) {
+  for (const ast::Call* call : calls_to(program, {"anydevice.resumable", "anydevice.fit"})) {
     trainers.insert(&program.file_of(*call));
   }
   if (trainers.empty()) return;

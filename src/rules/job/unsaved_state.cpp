@@ -68,7 +68,9 @@ void check_loop(Context& context, const NestedLoop& nested, const Resumable& por
 void run(Context& context) {
   const Program& program = context.program();
   if (calls_to(program, {"anydevice.resumable"}).empty()) return;
-  for (const NestedLoop& nested : training_nests(program)) {
+  auto nests = training_nests(program);
+  std::ranges::move(jax_training_nests(program), std::back_inserter(nests));
+  for (const NestedLoop& nested : nests) {
     if (const auto ported = as_resumable(program, *nested.statement)) {
       check_loop(context, nested, *ported);
     }

@@ -1,0 +1,61 @@
+#include <fmt/format.h>
+
+#include "program/references.hpp"
+#include "rules/check.hpp"
+#include "rules/frameworks.hpp"
+
+namespace tpuport::rules {
+namespace {
+
+constexpr std::string_view kExplanation = R"md(
+With `jax_enable_x64`, Python's floats, NumPy's arrays and most new arrays are float64. A TPU has no
+such unit: it emulates their products at a tenth of the speed or less, and lacks some operations.
+
+```diff
+-jax.config.update("jax_enable_x64", True)
++jax.config.update("jax_enable_x64", anydevice.jax_x64())
+```
+
+That keeps float64 on a GPU or CPU. The fix is unsafe, since the TPU then computes in float32. Work
+that needs the precision belongs on other hardware.
+)md";
+
+void run(Context& context) {
+  const Program& program = context.program();
+  constexpr auto kMessage = "this makes JAX compute in float64, which a TPU only emulates";
+  constexpr auto kHelp = "Use float32 on the TPU, if the results allow it.";
+  for (const ast::Call* call :
+       calls_to(program, {"jax.config.update", "jax.config.config.update"})) {
+    const ast::Expr* value = argument(*call, 1);
+    if (string_literal(argument(*call, 0)) != "jax_enable_x64" ||
+        !(is_literal(value, ast::Literal::True) || integer_literal(value) == 1)) {
+      continue;
+    }
+    Rewrite fix = context.rewrite(*call);
+    context.report(*call, kMessage, kHelp,
+                   fix.replace(*value, fix.name("jax_x64") + "()").unsafe());
+  }
+  for (const auto& setting : environment_settings(program, "JAX_ENABLE_X64")) {
+    const std::string value = support::to_lower(string_literal(setting.value).value_or(""));
+    if (!is_one_of(value, {"1", "true"})) continue;
+    Rewrite fix = context.rewrite(*setting.value);
+    context.report(
+        *setting.value, kMessage, kHelp,
+        fix.replace(*setting.value, fmt::format("str({}())", fix.name("jax_x64"))).unsafe());
+  }
+}
+
+}  // namespace
+
+Check float64_enabled() {
+  return {{.code = "JAX007",
+           .name = "float64-enabled",
+           .severity = Severity::slow,
+           .effort = Effort::minutes,
+           .summary = "JAX is set to compute in float64",
+           .explanation = kExplanation},
+          run,
+          Reach::every_file};
+}
+
+}  // namespace tpuport::rules

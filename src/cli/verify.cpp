@@ -21,6 +21,9 @@ class Verify : public Command {
               "The script as it was before a port by hand, or a copy of the working directory"},
              {"--chips", &options_.chips, "Prove it on this many virtual devices, under SPMD"},
              {"--fsdp", &options_.fsdp, "With --chips: split the weights too, by FSDPv2"},
+             {"--against", &options_.against,
+              "Compare the losses with those of this program, of which the script is a rewrite"},
+             {"--against-python", &options_.against_python, "The interpreter for that program"},
              {"--resume", &resumes_,
               "Kill the script and start it again, to prove an exact resume"}},
         .script_line = &options_.script_line,
@@ -29,6 +32,7 @@ class Verify : public Command {
             "  tpuport verify train.py --lr 1e-3\n"
             "  tpuport verify --steps 50 -m package.train\n"
             "  tpuport verify --resume train.py\n"
+            "  tpuport verify --against train.py train_jax.py\n"
             "  tpuport verify --chips 4 torchrun --nproc_per_node 8 train.py",
     };
     std::ranges::copy(proof_options(options_), std::back_inserter(syntax.options));

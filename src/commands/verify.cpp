@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 
+#include "commands/against.hpp"
 #include "commands/time_limit.hpp"
+#include "env/choice.hpp"
 #include "env/interpreter.hpp"
 #include "project/files.hpp"
 #include "support/error.hpp"
@@ -43,6 +45,11 @@ void choose_chips(const VerifyOptions& options, verify::ScriptLine& script) {
   if (options.fsdp && options.chips == 1) {
     throw support::Error("--fsdp splits the weights over several chips", "Add --chips 4.");
   }
+  if (options.chips > 1 && script.stack == env::Stack::jax) {
+    throw support::Error(
+        "--chips is for PyTorch; a JAX script splits its own work",
+        fmt::format("Leave it out, and set JAX_NUM_CPU_DEVICES={}.", options.chips));
+  }
   script.chips = options.chips;
   script.fsdp = options.fsdp;
 }
@@ -59,9 +66,12 @@ Subject subject_of(const VerifyOptions& options) {
         "{} {}", kQuickCompileFlags, support::environment_variable("XLA_FLAGS").value_or(""));
   }
   script.synthetic_shapes = synthetic_shapes(options.data);
+  const std::filesystem::path root = project::find_root(script.anchor());
+  const env::Stack stack = env::stack_of(script.target, script.is_module, root);
+  script.stack = env::local_stack(stack);
   choose_chips(options, script);
-  env::Interpreter python =
-      env::find_interpreter(options.python, project::find_root(script.anchor()));
+  env::Interpreter python = env::find_interpreter(
+      options.python, root, stack == env::Stack::keras ? stack : script.stack);
   return {std::move(script), std::move(python), deadline};
 }
 
@@ -75,11 +85,15 @@ verify::Result verify(const VerifyOptions& options,
                       const std::function<void(std::string_view)>& progress) {
   const Subject subject = subject_of(options);
   const verify::Reference reference = verify::choose_reference(subject.script, options.original);
+  const std::optional<Original> original = original_of(options, subject.script);
   verify::Probe probe = subject.probe();
   progress(fmt::format("running {} on {} and on the CPU ({})", subject.script.target,
                        probe.uses_tpu() ? "the TPU" : "XLA:CPU", subject.python.description));
   verify::Result result = verify::judge(
       verify::gather(probe, reference, static_cast<std::size_t>(options.steps), progress));
+  if (original && !result.steps.empty()) {
+    compare_with(*original, probe, subject.deadline, options.steps, progress, result);
+  }
   for (auto* findings : {&result.failures, &result.obstacles, &result.warnings}) {
     subject.locate(*findings);
   }
@@ -100,8 +114,9 @@ verify::Baseline measure_baseline(const VerifyOptions& options, verify::Replacem
 
 verify::ResumeResult verify_resume(const VerifyOptions& options,
                                    const std::function<void(std::string_view)>& progress) {
-  if (options.original) {
-    throw support::Error("--resume compares the script with itself, not with --original",
+  if (options.original || options.against) {
+    throw support::Error(fmt::format("--resume compares the script with itself, not with {}",
+                                     options.original ? "--original" : "--against"),
                          "Leave one of the two out.");
   }
   const Subject subject = subject_of(options);

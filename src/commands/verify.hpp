@@ -18,6 +18,9 @@ struct VerifyOptions {
   std::vector<std::string> script_line;
   std::optional<std::string> python;
   std::optional<std::string> original;
+  /// The program that the script is a rewrite of: a script, or a whole line with its own arguments.
+  std::optional<std::string> against;
+  std::optional<std::string> against_python;
   DataOptions data;
   /// Virtual devices, unless the machine has a TPU.
   int chips = 1;

@@ -75,6 +75,12 @@ Json verify_json(const verify::Result& result) {
   document["steps"] = steps_json(result);
   document["totals"] = counts_json(result.totals);
   document["totals"]["steps"] = result.steps_run;
+  document["functions"] = Json::array();
+  for (const verify::CompiledFunction& function : result.functions) {
+    document["functions"].push_back({{"name", function.name},
+                                     {"compiles", function.compiles},
+                                     {"last_change", function.last_change}});
+  }
   document["per_step"] = {{"executions", result.steady.executions},
                           {"transfers", result.steady.transfers},
                           {"fallbacks", result.steady.fallbacks}};

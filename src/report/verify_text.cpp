@@ -38,6 +38,17 @@ std::string step_table(const verify::Result& result, Painter paint) {
                                            result.steady.transfers, result.steady.fallbacks);
 }
 
+std::string function_list(const verify::Result& result, Painter paint) {
+  std::vector<std::string> lines;
+  lines.reserve(result.functions.size());
+  for (const verify::CompiledFunction& function : result.functions) {
+    lines.push_back(fmt::format(
+        "{}: {}{}", function.name.empty() ? "operations outside any jit" : function.name,
+        function.compiles, function.last_change.empty() ? "" : " (" + function.last_change + ")"));
+  }
+  return bullet_list("Compiles by function", lines, paint);
+}
+
 std::string section(std::string_view heading, const std::vector<finding::Finding>& findings,
                     Painter paint) {
   if (findings.empty()) return "";
@@ -88,7 +99,8 @@ std::string verdict(const verify::Result& result, Painter paint) {
 }  // namespace
 
 std::string verify_text(const verify::Result& result, Painter paint) {
-  return step_table(result, paint) + bullet_list("Proved", result.proved, paint) +
+  return step_table(result, paint) + function_list(result, paint) +
+         bullet_list("Proved", result.proved, paint) +
          bullet_list("Not reached", result.not_reached, paint) +
          bullet_list("Only a TPU can show", result.needs_tpu, paint) +
          section("Warnings", result.warnings, paint) +

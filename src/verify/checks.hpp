@@ -19,6 +19,10 @@ finding::Finding fault(const finding::Rule& rule, const Trace& trace, StackId at
 extern const finding::Rule kCrash;
 extern const finding::Rule kAlreadyBroken;
 extern const finding::Rule kNoVerdict;
+/// Its type and first line.
+std::string describe(const Failure& failure);
+/// Whether a repeat of the run has another first loss, as after a seed from the clock.
+bool starts_otherwise(const Run& run, const std::vector<Run>& repeats);
 /// Whether the script, as it is, got far enough for the other checks to mean something.
 bool check_completion(const Evidence& evidence, Result& result);
 /// Likewise for the two runs that are compared.
@@ -68,6 +72,12 @@ void check_barriers(const Evidence& evidence, Result& result);
 extern const finding::Rule kRecompiles;
 bool keeps_compiling(const Timeline& timeline, std::size_t steps);
 void check_recompiles(const Evidence& evidence, Result& result);
+
+// retraces.cpp
+/// Names the JAX function that these executions compiled, and the argument that changed.
+finding::Finding explain_retraces(const Trace& trace, const std::vector<const Event*>& executions,
+                                  std::string_view how_often);
+std::vector<CompiledFunction> compiled_functions(const Trace& trace);
 
 // transfers.cpp
 extern const finding::Rule kHostRead;

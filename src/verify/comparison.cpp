@@ -36,7 +36,8 @@ std::size_t steps_to_second_update(const Timeline& timeline) {
 }
 
 bool uses_half(const Trace& trace) {
-  return std::ranges::any_of(trace.calls(), [](const Call& call) { return call.value.is_half(); });
+  return trace.first(Kind::half_precision) != nullptr ||
+         std::ranges::any_of(trace.calls(), [](const Call& call) { return call.value.is_half(); });
 }
 
 class Comparer {

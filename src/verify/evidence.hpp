@@ -14,6 +14,7 @@ struct Evidence {
   /// How many steps are counted.
   std::size_t steps = 0;
   bool on_tpu = false;
+  bool is_jax = false;
   Reference source;
   int chips = 1;
   bool fsdp = false;

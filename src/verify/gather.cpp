@@ -19,8 +19,6 @@ constexpr std::size_t kExtraSteps = 200;
 constexpr double kExtraSeconds = 30;
 // The proof needs only the first steps, so a slow model's later losses are left out of the table.
 constexpr double kSecondsForLaterLosses = 15;
-// About thirty times float32's own error in a sum of products.
-constexpr double kJitter = 3e-6;
 constexpr std::size_t kStepsPerReport = 5;
 
 double seconds_since_warm_up(const Timeline& timeline) {
@@ -43,6 +41,7 @@ class Gatherer {
         progress_(progress),
         evidence_{.steps = steps,
                   .on_tpu = probe.uses_tpu(),
+                  .is_jax = probe.is_jax(),
                   .source = std::move(source),
                   .chips = probe.script().chips,
                   .fsdp = probe.script().fsdp} {}

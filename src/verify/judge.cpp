@@ -11,11 +11,6 @@
 namespace tpuport::verify {
 namespace {
 
-std::optional<double> loss_of_step(const Timeline& timeline, std::size_t index) {
-  if (!timeline.trains() || index >= timeline.steps().size()) return std::nullopt;
-  return timeline.trace().loss(timeline.anchor(timeline.steps()[index]).id);
-}
-
 void add_measurements(const Evidence& evidence, Result& result) {
   const Timeline as_is(evidence.as_is.trace);
   const Timeline port(evidence.port.trace);
@@ -23,10 +18,11 @@ void add_measurements(const Evidence& evidence, Result& result) {
   result.steps_run = as_is.finished_steps();
   result.totals = total_counts(evidence.as_is.trace);
   result.steady = steady_rates(as_is, evidence.steps);
+  result.functions = compiled_functions(evidence.as_is.trace);
   for (std::size_t i = 0; i < std::min(evidence.steps, result.steps_run); ++i) {
     const Step& step = as_is.steps()[i];
-    result.steps.push_back({loss_of_step(port, i), loss_of_step(reference, i),
-                            step_counts(as_is, step), step_seconds(as_is, step)});
+    result.steps.push_back(
+        {port.loss(i), reference.loss(i), step_counts(as_is, step), step_seconds(as_is, step)});
   }
 }
 
@@ -75,12 +71,16 @@ Result judge(const Evidence& evidence) {
   add_measurements(evidence, result);
   run_checks(evidence, result);
   result.observations = observe(evidence.as_is.trace, result);
+  settle(result);
+  return result;
+}
+
+void settle(Result& result) {
   if (!result.failures.empty()) {
     result.status = Status::failed;
-  } else if (result.obstacles.empty()) {
-    result.status = Status::passed;
+  } else {
+    result.status = result.obstacles.empty() ? Status::passed : Status::inconclusive;
   }
-  return result;
 }
 
 }  // namespace tpuport::verify

@@ -7,4 +7,7 @@ namespace tpuport::verify {
 
 Result judge(const Evidence& evidence);
 
+/// Gives the result the status that follows from its findings.
+void settle(Result& result);
+
 }  // namespace tpuport::verify

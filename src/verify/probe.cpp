@@ -93,6 +93,7 @@ nlohmann::json legs_json(const std::vector<Leg>& legs, const fs::path& folder) {
 
 std::string_view recording(const Plan& plan) {
   if (plan.capture) return plan.capture->is_dry ? "dry" : "executed";
+  if (plan.only_losses) return plan.compares ? "shared losses" : "losses";
   return plan.compares ? "numbers" : "graphs";
 }
 
@@ -144,7 +145,7 @@ std::string Probe::plan_text(const Plan& plan, const fs::path& folder) const {
       {"bytecode", bytecode_.string()},
       {"replaced", replaced},
       {"record", recording(plan)},
-      {"framework", env::stack_name(plan.capture.value_or(Capture{}).stack)},
+      {"framework", env::stack_name(plan.capture ? plan.capture->stack : script_.stack)},
       {"torch_xla", on_xla ? "real" : (plan.backend == Backend::cpu ? "hidden" : "stand-in")},
       {"autocast", plan.autocast},
       {"jitter", plan.jitter},
@@ -175,16 +176,20 @@ std::map<std::string, std::optional<std::string>> Probe::environment(const Plan&
   };
   variables.insert(script_.environment.begin(), script_.environment.end());
   // Compiled code would draw its own random numbers, and takes long to build for a CPU.
-  if (plan.compares || plan.backend != Backend::xla) variables["TORCH_COMPILE_DISABLE"] = "1";
+  if (plan.compares || plan.only_losses || plan.backend != Backend::xla)
+    variables["TORCH_COMPILE_DISABLE"] = "1";
+  const bool on_tpu = uses_tpu_ && plan.backend == Backend::xla && !plan.capture;
+  if (is_jax() || plan.capture) {
+    variables.insert({{"JAX_PLATFORMS", on_tpu ? "tpu,cpu" : "cpu"}, {"KERAS_BACKEND", "jax"}});
+  }
+  if (!on_tpu) variables["TPU_SKIP_MDS_QUERY"] = "1";
   if (plan.backend != Backend::xla) {
     variables["USE_TORCH_XLA"] = "0";
     return variables;
   }
-  if (plan.capture) variables.insert({{"JAX_PLATFORMS", "cpu"}, {"TORCH_COMPILE_DISABLE", "1"}});
-  const bool on_tpu = uses_tpu_ && !plan.capture;
+  if (plan.capture) variables["TORCH_COMPILE_DISABLE"] = "1";
   variables["TPUPORT_DEVICE"] = on_tpu ? "tpu" : "xla";
   variables["PJRT_DEVICE"] = on_tpu ? "TPU" : "CPU";
-  if (!on_tpu) variables["TPU_SKIP_MDS_QUERY"] = "1";
   return variables;
 }
 

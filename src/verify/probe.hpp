@@ -50,11 +50,16 @@ struct Capture {
   bool is_dry = true;
 };
 
+/// About thirty times float32's own error in a sum of products.
+constexpr double kJitter = 3e-6;
+
 /// What one run does; probe/plan.py is its other half.
 struct Plan {
   Backend backend = Backend::xla;
   /// Shares random numbers and reads tensors, in place of watching the graphs as they are.
   bool compares = false;
+  /// Records only the losses, and what tells why those of two programs differ.
+  bool only_losses = false;
   bool autocast = false;
   double jitter = 0;
   /// After this many batches a loader skips to its last one; 0 leaves loaders whole.
@@ -96,6 +101,7 @@ class Probe {
 
   [[nodiscard]] bool uses_tpu() const { return uses_tpu_; }
   [[nodiscard]] const ScriptLine& script() const { return script_; }
+  [[nodiscard]] bool is_jax() const { return script_.stack == env::Stack::jax; }
   /// The run's folder lasts as long as this object.
   Run run(const Plan& plan, const Enough& enough);
 

@@ -48,6 +48,15 @@ struct Spread {
   std::optional<double> state_share;
 };
 
+/// How often JAX compiled one function.
+struct CompiledFunction {
+  /// Empty for the operations that run outside any, taken together.
+  std::string name;
+  int compiles = 0;
+  /// Why it was last compiled again, if it was.
+  std::string last_change;
+};
+
 struct Result {
   Status status = Status::inconclusive;
   /// "XLA:CPU" or "TPU".
@@ -74,6 +83,8 @@ struct Result {
   Rates steady;
   /// None on one chip.
   std::optional<Spread> spread;
+  /// None for PyTorch, whose graphs have no names.
+  std::vector<CompiledFunction> functions;
 
   std::vector<std::string> proved;
   std::vector<std::string> not_reached;

@@ -4,15 +4,16 @@
 
 #include "verify/checks.hpp"
 #include "verify/resume.hpp"
+#include "verify/rewrite.hpp"
 
 namespace tpuport::verify {
 
 std::span<const finding::Rule* const> rules() {
   static constexpr std::array kRules = {
-      &kNotOnXla,           &kCrash,        &kWrongPrecision, &kLossNotFinite, &kSplitTie,
-      &kWeightsDoNotChange, &kDisagreement, &kOtherData,      &kSaveNeedsXla,  &kGrowingGraph,
-      &kRecompiles,         &kHostRead,     &kCpuFallback,    &kAlreadyBroken, &kNoVerdict,
-      &kInexactResume,      &kNotSplit,     &kUnprovenSpread,
+      &kNotOnXla,           &kCrash,        &kWrongPrecision, &kLossNotFinite,     &kSplitTie,
+      &kWeightsDoNotChange, &kDisagreement, &kOtherData,      &kSaveNeedsXla,      &kGrowingGraph,
+      &kRecompiles,         &kHostRead,     &kCpuFallback,    &kAlreadyBroken,     &kNoVerdict,
+      &kInexactResume,      &kNotSplit,     &kUnprovenSpread, &kUnfaithfulRewrite, &kNothingShared,
   };
   return kRules;
 }

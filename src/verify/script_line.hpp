@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "env/stack.hpp"
+
 namespace tpuport::verify {
 
 /// What to run, as one process.
@@ -18,6 +20,8 @@ struct ScriptLine {
   std::map<std::string, std::string> environment;
   /// If not empty, data of these shapes replaces the script's own. See shapes.hpp.
   std::string synthetic_shapes;
+  /// torch_xla or JAX.
+  env::Stack stack = env::Stack::torch_xla;
   /// How many devices share the work, and whether they share the weights too.
   int chips = 1;
   bool fsdp = false;

@@ -104,6 +104,11 @@ const Event& Timeline::anchor(const Step& step) const {
   return trace_->events()[step.anchor];
 }
 
+std::optional<double> Timeline::loss(std::size_t step) const {
+  if (!trains_ || step >= steps_.size()) return std::nullopt;
+  return trace_->loss(anchor(steps_[step]).id);
+}
+
 Place Timeline::loop_of(const Step& step) const {
   return trace_->stack(anchor(step).at).innermost_loop();
 }

@@ -36,6 +36,8 @@ class Timeline {
   [[nodiscard]] std::size_t finished_steps() const;
   [[nodiscard]] std::span<const Event> events_of(const Step& step) const;
   [[nodiscard]] const Event& anchor(const Step& step) const;
+  /// Of the first backward pass of a step, counted from 0.
+  [[nodiscard]] std::optional<double> loss(std::size_t step) const;
   /// The header of the step's loop, or the step's own line if the loop is a library's.
   [[nodiscard]] Place loop_of(const Step& step) const;
 

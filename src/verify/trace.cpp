@@ -42,6 +42,8 @@ Kind kind_named(const std::string& name) {
       {"resident", Kind::resident},
       {"repeated", Kind::repeated},
       {"spread", Kind::spread},
+      {"compile", Kind::compile},
+      {"norm", Kind::norm},
       {"guess", Kind::guess},
   };
   return kinds.at(name);
@@ -70,6 +72,7 @@ Event read_event(const std::string& kind, const json& record) {
       .name = record.value("name", ""),
       .text = record.value("text", ""),
       .device = record.value("device", ""),
+      .cause = record.value("cause", ""),
       .with_gradients = record.value("with_gradients", false),
       .compiled = record.value("compiled", false),
       .in_fallback = record.value("in_fallback", false),

@@ -69,6 +69,8 @@ enum class Kind : std::uint8_t {
   resident,          // name: a role; value: its bytes on the device at the next execution
   repeated,          // count: how many more steps like this one a capture skipped
   spread,            // name: what the chips share; value, or count and with_gradients for rows
+  compile,           // name: a JAX function; id: 0 if it is JAX's own; cause, text: what changed
+  norm,              // name: "weights", "gradients" or "input"; id: the backward pass; value
   guess,             // a dry capture made up a value
 };
 
@@ -84,6 +86,7 @@ struct Event {
   std::string name;
   std::string text;
   std::string device;
+  std::string cause;
   bool with_gradients = false;
   bool compiled = false;
   bool in_fallback = false;

@@ -15,6 +15,7 @@ from .patching import Function, around
 
 _hidden: set[str] = set()
 _waiting: defaultdict[str, list[Callable[[Any], None]]] = defaultdict(list)
+_preparations: dict[str, Callable[[], None]] = {}
 # Nothing waits for these, but they too are imported with the collector paused.
 _waiting.update({"torch": [], "torch._dynamo": []})
 
@@ -29,6 +30,11 @@ def when_imported(name: str, action: Callable[[Any], None]) -> None:
         action(sys.modules[name])
     else:
         _waiting[name].append(action)
+
+
+def before_import(name: str, action: Callable[[], None]) -> None:
+    _preparations[name] = action
+    _waiting.setdefault(name, [])
 
 
 @contextlib.contextmanager
@@ -56,6 +62,7 @@ class _Finder(PathFinder):
 
             @around(spec.loader, "exec_module")
             def execute(original: Function, module: ModuleType) -> None:
+                _preparations.pop(fullname, lambda: None)()
                 with _collector_paused():
                     original(module)
                 for action in _waiting.pop(fullname, []):

@@ -6,20 +6,33 @@ import importlib.util
 import os
 import sys
 
-from . import capture, extensions, imports, protection, script, shapes, sources, synthetic, trackers
+from . import (
+    capture,
+    extensions,
+    imports,
+    legs,
+    on_jax,
+    protection,
+    script,
+    seeds,
+    shapes,
+    sources,
+    synthetic,
+    trackers,
+)
 from .plan import Plan
 from .trace import Trace
 
 
 def _cache_bytecode(plan: Plan) -> None:
     """uv installs no bytecode, the overlay forgets what is written, and torch compiles slowly."""
-    torch = importlib.util.find_spec("torch")
-    if torch is not None and torch.cached is not None and not os.path.exists(torch.cached):
+    spec = importlib.util.find_spec("jax" if plan.framework == "jax" else "torch")
+    if spec is not None and spec.cached is not None and not os.path.exists(spec.cached):
         sys.pycache_prefix = plan.bytecode
         sys.dont_write_bytecode = False
 
 
-def _watch(plan: Plan, trace: Trace) -> None:
+def _watch_torch(plan: Plan, trace: Trace) -> None:
     # These import torch, which starts threads; the overlay had to come first.
     from . import (
         activity,
@@ -47,10 +60,18 @@ def _watch(plan: Plan, trace: Trace) -> None:
         saves.install(trace)
         if spread.is_wanted():
             spread.install(trace, watched, plan.folder)
+        return
+    if plan.record == "losses":
+        seeds.install(0, trace)
     else:
-        noise.install(plan.jitter)
+        noise.install(plan.jitter if plan.record == "numbers" else 0)
+    if plan.record == "numbers":
         values.install(trace, watched)
-        precision.fix_for_comparison(trace, autocast=plan.autocast)
+    else:
+        from . import losses
+
+        losses.install(trace, watched, plan.folder, plan.jitter)
+    precision.fix_for_comparison(trace, autocast=plan.autocast)
 
 
 def main(plan_path: str) -> None:
@@ -68,9 +89,10 @@ def main(plan_path: str) -> None:
     elif plan.record == "graphs" and not plan.legs:
         shapes.install(trace)
     if plan.legs:
-        from . import legs  # imports torch
-
         legs.run(plan, trace)
         return
-    (capture.install if plan.record in ("dry", "executed") else _watch)(plan, trace)
+    if plan.record in ("dry", "executed"):
+        capture.install(plan, trace)
+    else:
+        (on_jax.install if plan.framework == "jax" else _watch_torch)(plan, trace)
     script.run(plan, trace)

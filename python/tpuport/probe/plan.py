@@ -33,7 +33,8 @@ class Plan:
     replaced: dict[str, str]
     # "graphs" leaves the script's work as it is; "numbers" shares random numbers and reads tensors.
     # "dry" and "executed" capture the graphs for the TPU compiler.
-    record: Literal["graphs", "numbers", "dry", "executed"]
+    # "losses" and "shared losses" are for a rewrite; only the second shares random numbers.
+    record: Literal["graphs", "numbers", "losses", "shared losses", "dry", "executed"]
     framework: Literal["torch_xla", "jax"]
     torch_xla: Literal["real", "hidden", "stand-in"]
     autocast: bool

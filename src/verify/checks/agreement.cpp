@@ -118,7 +118,7 @@ bool has_known_cause(const Evidence& evidence) {
   return !causes.failures.empty();
 }
 
-std::string what_agrees(const std::vector<Difference>& differences) {
+std::string what_agrees(const std::vector<Difference>& differences, std::string_view others) {
   std::set<Quantity> quantities;
   std::set<std::size_t> steps;
   double worst = 1e-7;
@@ -138,9 +138,10 @@ std::string what_agrees(const std::vector<Difference>& differences) {
                                        {Quantity::output, "outputs"}}) {
     if (quantities.contains(quantity)) names.emplace_back(name);
   }
-  return fmt::format("{} equal the CPU's in step{} {} (largest difference {:.0e}{})",
-                     fmt::join(names, ", "), steps.size() == 1 ? "" : "s", fmt::join(steps, ", "),
-                     worst, is_calibrated ? ", which rounding explains" : "");
+  return fmt::format("{} equal {} in step{} {} (largest difference {:.0e}{})",
+                     fmt::join(names, ", "), others, steps.size() == 1 ? "" : "s",
+                     fmt::join(steps, ", "), worst,
+                     is_calibrated ? ", which rounding explains" : "");
 }
 
 void check_later_losses(const Evidence& evidence, Result& result) {
@@ -173,7 +174,9 @@ void check_agreement(const Evidence& evidence, Result& result) {
   const std::vector<Difference> differences = compare(evidence);
   const auto first = std::ranges::find_if_not(differences, &Difference::agrees);
   if (first == differences.end()) {
-    result.proved.push_back(what_agrees(differences));
+    // Without a TPU or an original, JAX was compared only with itself.
+    const bool is_repeat = evidence.is_jax && !evidence.on_tpu && !evidence.source.is_original;
+    result.proved.push_back(what_agrees(differences, is_repeat ? "a second run's" : "the CPU's"));
     check_later_losses(evidence, result);
     return;
   }

@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <cmath>
 #include <optional>
 
 #include "support/text.hpp"
@@ -45,7 +47,8 @@ const finding::Rule kNoVerdict{
     .severity = finding::Severity::advice,
     .summary = "No step was found, time ran out, or the runs could not be compared",
     .explanation = R"(`verify` finds a step by a backward pass or, in a script that does not train,
-by a call of a `torch.nn.Module` that has weights. It watches one process, so it does not see steps
+by a call of a `torch.nn.Module` that has weights. In JAX those are a call that takes a
+gradient, and one of a function under `jit`. It watches one process, so it does not see steps
 that a child process makes.
 
 If time ran out, raise `--time-limit`, or pass the script arguments that make its model and batch
@@ -59,10 +62,8 @@ namespace {
 constexpr auto kMendFirst =
     "Make the script run with plain `python` and these arguments, then verify again.";
 
-std::string describe(const Failure& failure) {
-  const auto lines = support::split_lines(support::trim(failure.text));
-  return lines.empty() ? failure.name : fmt::format("{}: {}", failure.name, lines.front());
-}
+// Enlarged rounding errors move a first loss by a thousandth of this.
+constexpr double kMoreThanRounding = 1e-3;
 
 std::string reference_name(const Evidence& evidence) {
   return evidence.source.is_original ? "the original" : "the script";
@@ -139,6 +140,19 @@ void blame_death(const Evidence& evidence, Result& result) {
 
 }  // namespace
 
+std::string describe(const Failure& failure) {
+  const auto lines = support::split_lines(support::trim(failure.text));
+  return lines.empty() ? failure.name : fmt::format("{}: {}", failure.name, lines.front());
+}
+
+bool starts_otherwise(const Run& run, const std::vector<Run>& repeats) {
+  const auto first = run.trace.loss(0);
+  return first && std::ranges::any_of(repeats, [&](const Run& repeat) {
+           return std::abs(repeat.trace.loss(0).value_or(*first) - *first) >
+                  kMoreThanRounding * std::abs(*first);
+         });
+}
+
 bool check_completion(const Evidence& evidence, Result& result) {
   const Run& run = evidence.as_is;
   const Timeline timeline(run.trace);
@@ -174,6 +188,9 @@ bool check_comparable(const Evidence& evidence, Result& result) {
                      "If this line needs autocast, make it accept float32 as well.");
   } else if (is_short(port)) {
     obstacle = out_of_time(port, "the comparison");
+  } else if (evidence.is_jax && starts_otherwise(reference, evidence.jittered)) {
+    obstacle = fault(kNoVerdict, port.trace, 0, "two runs of the reference differ in step 1",
+                     "Seed every generator with a fixed number, not with the clock.");
   } else if (compare(evidence).empty()) {
     obstacle = fault(kNoVerdict, port.trace, 0,
                      "the port and the reference have no loss, weight or output in common",

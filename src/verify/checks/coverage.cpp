@@ -51,13 +51,14 @@ void check_coverage(const Evidence& evidence, Result& result) {
   const Trace& trace = evidence.as_is.trace;
   const Timeline timeline(trace);
   const bool has_ended = trace.first(Kind::end) != nullptr;
-  if (trace.first(Kind::batch) != nullptr) {
+  if (trace.first(Kind::batch) != nullptr && !evidence.is_jax) {
     note(result, has_ended_epoch(timeline), "the last batch of an epoch");
   }
   if (timeline.trains() && (!has_ended || has_evaluated(timeline))) {
     note(result, has_evaluated(timeline), "evaluation");
   }
-  if (trace.first(Kind::save) == nullptr && !has_ended) result.not_reached.emplace_back("saving");
+  if (trace.first(Kind::save) == nullptr && !has_ended && !evidence.is_jax)
+    result.not_reached.emplace_back("saving");
   if (has_ended) {
     result.proved.push_back(
         fmt::format("the script runs to its end{}",
@@ -67,6 +68,9 @@ void check_coverage(const Evidence& evidence, Result& result) {
         fmt::format("whatever follows step {}", timeline.finished_steps()));
   }
 
+  if (!evidence.on_tpu && evidence.is_jax) {
+    result.needs_tpu.emplace_back("that its numbers equal a CPU's: here both runs were on XLA:CPU");
+  }
   if (!evidence.on_tpu) {
     result.needs_tpu.insert(
         result.needs_tpu.begin(),

@@ -29,6 +29,9 @@ x ** gamma                      # x ** torch.tensor(gamma).to(device)
 
 A bounded set of graphs is fine: the first two steps, a periodic branch, a short last batch,
 evaluation. A changing learning rate does not recompile.
+
+JAX compiles a function again for a new shape, a new value of a static argument, or a new function
+object. The finding names the function and the argument.
 )",
 };
 
@@ -158,6 +161,8 @@ std::string describe_compiles(const Site& site, const Timeline& timeline) {
 
 finding::Finding explain(const Evidence& evidence, const Timeline& timeline, const Site& site) {
   const Trace& trace = timeline.trace();
+  if (evidence.is_jax)
+    return explain_retraces(trace, site.new_graphs, describe_compiles(site, timeline));
   const GraphChange change =
       find_change(evidence.as_is, site).value_or(GraphChange{.description = "its operations"});
   const StackId at = change.at != 0 ? change.at : site.new_graphs.front()->at;

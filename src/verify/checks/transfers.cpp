@@ -60,7 +60,7 @@ void check_reads(const Timeline& timeline, std::size_t steps, Result& result) {
   const Trace& trace = timeline.trace();
   std::set<Place> executing;
   for (const Habit& habit : habits(timeline, Kind::execution, steps)) {
-    if (habit.in_most_steps && habit.event->name != "barrier")
+    if (habit.in_most_steps && !support::is_one_of(habit.event->name, {"barrier", "call"}))
       executing.insert(trace.stack(habit.event->at).innermost());
   }
   std::set<Place> reported;

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import math
-import os
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -14,44 +12,23 @@ import numpy
 from jax._src import pjit
 from jax.extend.core import jaxpr_as_fun
 
+from ..on_jax.jaxprs import is_floating, is_part_of_jax, size_of, takes_data
 from ..patching import Function, around
 from . import hollow
 from .recorder import Graph, Recorder, Resident
 
-_LEAST_INPUT = 256
-_SOURCE_LINE = re.compile(r"\.(py|ipynb):\d")
-_OPTIMIZER = re.compile(r"opt|\b(mu|nu|trace|momentum|velocity)\b(?!'\])")
+# Keras gives its step the optimizer's variables as the third part of `state`.
+_OPTIMIZER = re.compile(r"opt|\b(mu|nu|trace|momentum|velocity)\b(?!'\])|^state\[2\]\[")
 _HALF_PRECISION = re.compile(r"xb?f16>")
 
 
-def _bytes(array: Any) -> int:
-    if not hasattr(array, "dtype"):  # A token.
-        return 0
-    return int(math.prod(array.shape) * array.dtype.itemsize)
-
-
-def _is_floating(aval: Any) -> bool:
-    return hasattr(aval, "dtype") and jax.numpy.issubdtype(aval.dtype, jax.numpy.inexact)
-
-
 def _is_large(aval: Any) -> bool:
-    return hollow.is_large(_bytes(aval), is_floating=_is_floating(aval))
+    return hollow.is_large(size_of(aval), is_floating=is_floating(aval))
 
 
 def _total_size(jaxpr: Any) -> int:
-    own = sum(_bytes(result.aval) for equation in jaxpr.eqns for result in equation.outvars)
+    own = sum(size_of(result.aval) for equation in jaxpr.eqns for result in equation.outvars)
     return own + sum(map(_total_size, jax.extend.core.subjaxprs(jaxpr)))
-
-
-def _is_part_of_jax(jaxpr: Any) -> bool:
-    """jax.numpy jits its own functions, and runs each primitive as a jit."""
-    source = jaxpr.jaxpr.debug_info.func_src_info
-    return os.path.dirname(jax.__file__) + os.sep in source or not _SOURCE_LINE.search(source)
-
-
-def _takes_data(jaxpr: Any) -> bool:
-    """A function of little more than a key makes weights or a batch, and is no step."""
-    return sum(map(_bytes, [*jaxpr.in_avals, *jaxpr.consts])) >= _LEAST_INPUT
 
 
 def _made_up(aval: Any) -> Any:
@@ -59,9 +36,9 @@ def _made_up(aval: Any) -> Any:
         like = jax.eval_shape(jax.random.key_data, aval)
         return jax.random.wrap_key_data(_made_up(like), impl=aval.dtype._impl)
     if _is_large(aval):
-        array = numpy.frombuffer(hollow.allocate(_bytes(aval)), aval.dtype).reshape(aval.shape)
+        array = numpy.frombuffer(hollow.allocate(size_of(aval)), aval.dtype).reshape(aval.shape)
         return jax.device_put(array, may_alias=True)
-    number = 0.5 if _is_floating(aval) else int(aval.shape == () and aval.dtype != bool)
+    number = 0.5 if is_floating(aval) else int(aval.shape == () and aval.dtype != bool)
     if getattr(aval, "weak_type", False) and aval.shape == ():
         return jax.device_put(numpy.array(number, aval.dtype).item())
     return jax.device_put(numpy.full(aval.shape, number, aval.dtype))
@@ -86,11 +63,11 @@ def _resident(jaxpr: Any, arguments: Sequence[Any]) -> Resident:
     names = jaxpr.jaxpr.debug_info.arg_names or [""] * len(arguments)
     for aval, name in zip(jaxpr.in_avals, names, strict=False):
         if _OPTIMIZER.search(name or ""):
-            resident.optimizer += _bytes(aval)
+            resident.optimizer += size_of(aval)
         elif (aval.shape, aval.dtype) in results or "param" in (name or ""):
-            resident.weights += _bytes(aval)
+            resident.weights += size_of(aval)
     taken = set(map(id, [*arguments, *jaxpr.consts]))
-    resident.outside = sum(_bytes(array) for array in jax.live_arrays() if id(array) not in taken)
+    resident.outside = sum(size_of(array) for array in jax.live_arrays() if id(array) not in taken)
     return resident
 
 
@@ -103,7 +80,7 @@ class _Calls:
 
     def __call__(self, original: Function, *args: Any, **options: Any) -> Any:
         jaxpr = options["jaxpr"]
-        is_graph = not _is_part_of_jax(jaxpr) and _takes_data(jaxpr)
+        is_graph = not is_part_of_jax(jaxpr) and takes_data(jaxpr)
         if is_graph:
             self._record(jaxpr, args, options["name"], tuple(options["donated_invars"]))
         is_costly = is_graph or any(map(_is_large, [*jaxpr.in_avals, *jaxpr.out_avals]))

@@ -1,0 +1,34 @@
+"""Stands in for the system's entropy: runs with one seed draw alike, and others do not."""
+
+from __future__ import annotations
+
+import itertools
+import random
+import sys
+from typing import Any
+
+from . import imports, sources
+from .patching import Function, around
+from .trace import Trace
+
+
+def install(seed: int, trace: Trace) -> None:
+    """A seed that the script sets still holds."""
+    seeds = itertools.count(1000 * seed + 1)
+    random.seed(seed)
+
+    def make(original: Function, *args: Any, **kwargs: Any) -> Any:
+        if not sources.is_users(sys._getframe(2).f_code.co_filename):
+            return original(*args, **kwargs)
+        trace.emit("generator", at=trace.here(), name="a private generator")
+        owner = args[:1] if args and isinstance(args[0], random.Random) else ()
+        is_seeded = any(value is not None for value in (*args[len(owner) :], *kwargs.values()))
+        return original(*args, **kwargs) if is_seeded else original(*owner, next(seeds))
+
+    def seed_numpy(module: Any) -> None:
+        module.seed(seed)
+        around(module, "default_rng")(make)
+
+    around(random.Random, "__init__")(make)
+    imports.when_imported("numpy.random", seed_numpy)
+    imports.when_imported("torch", lambda torch: torch.manual_seed(seed))

@@ -1,0 +1,89 @@
+#include "commands/against.hpp"
+
+#include <fmt/format.h>
+
+#include "env/choice.hpp"
+#include "env/interpreter.hpp"
+#include "project/files.hpp"
+#include "project/shell.hpp"
+#include "support/error.hpp"
+#include "support/process.hpp"
+#include "verify/rewrite.hpp"
+
+namespace tpuport::commands {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// A script alone gets the rewrite's arguments.
+verify::ScriptLine parse_original(const std::string& line, const verify::ScriptLine& rewrite) {
+  std::vector<std::string> words = {line};
+  const auto commands = project::shell_commands(line);
+  if (!fs::exists(line) && commands.size() == 1) {
+    words.clear();
+    for (const project::ShellWord& word : commands.front()) words.push_back(word.text);
+  }
+  verify::ScriptLine script = verify::parse_script_line(words);
+  if (words.size() == 1) script.arguments = rewrite.arguments;
+  script.synthetic_shapes = rewrite.synthetic_shapes;
+  return script;
+}
+
+/// The original runs on the CPU, so an interpreter that is named for it needs no torch_xla.
+fs::path python_for(const verify::ScriptLine& script, const VerifyOptions& options,
+                    const verify::ScriptLine& rewrite, const fs::path& root) {
+  if (const auto& name = options.against_python) {
+    auto python = support::find_program(env::python_in(*name).native());
+    if (!python) python = support::find_program(*name);
+    if (python) return support::absolute_path(*python);
+    throw support::Error(
+        fmt::format("--against-python {} is not a program or an environment", *name),
+        "Name an interpreter, such as .venv/bin/python.");
+  }
+  try {
+    const bool is_alike = script.stack == rewrite.stack;
+    return env::find_interpreter(is_alike ? options.python : std::nullopt, root, script.stack).path;
+  } catch (const support::Error& error) {
+    throw support::Error(fmt::format("for {}, {}", script.target, error.what()),
+                         "Name an interpreter that runs it with --against-python.");
+  }
+}
+
+}  // namespace
+
+std::optional<Original> original_of(const VerifyOptions& options,
+                                    const verify::ScriptLine& rewrite) {
+  if (!options.against) {
+    if (!options.against_python) return std::nullopt;
+    throw support::Error("--against-python is given without --against",
+                         "Name the original too, as in --against train.py.");
+  }
+  if (options.original) {
+    throw support::Error("--against and --original both name what to compare with",
+                         "Use --original for a port, and --against for a rewrite.");
+  }
+  verify::ScriptLine script = parse_original(*options.against, rewrite);
+  if (!script.is_module && script.anchor() == rewrite.anchor() &&
+      script.arguments == rewrite.arguments) {
+    throw support::Error(fmt::format("--against names {} itself", rewrite.target),
+                         "Name the program that it is a rewrite of.");
+  }
+  const fs::path root = project::find_root(script.anchor());
+  script.stack = env::local_stack(env::stack_of(script.target, script.is_module, root));
+  fs::path python = python_for(script, options, rewrite, root);
+  return Original{std::move(script), std::move(python), project::find_root(rewrite.anchor())};
+}
+
+void compare_with(const Original& original, verify::Probe& rewrite,
+                  verify::Probe::Clock::time_point deadline, int steps,
+                  const verify::Progress& progress, verify::Result& result) {
+  verify::Probe probe(original.python, original.script, deadline);
+  const fs::path weights = original.root / ".tpuport" / "original-weights.npz";
+  verify::judge_rewrite(
+      verify::gather_for_rewrite(rewrite, probe, static_cast<std::size_t>(steps), progress),
+      weights, result);
+  const fs::path ignored = weights.parent_path() / ".gitignore";
+  if (fs::exists(weights) && !fs::exists(ignored)) support::write_file(ignored, "*\n");
+}
+
+}  // namespace tpuport::commands

@@ -1,0 +1,335 @@
+#include "verify/rewrite.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <future>
+
+#include "support/text.hpp"
+#include "verify/checks.hpp"
+#include "verify/judge.hpp"
+
+namespace tpuport::verify {
+
+const finding::Rule kUnfaithfulRewrite{
+    .code = "RUN040",
+    .name = "unfaithful-rewrite",
+    .severity = finding::Severity::silently_wrong,
+    .effort = finding::Effort::hours,
+    .summary = "From the same weights and batches, a rewrite gives other losses than its original",
+    .explanation = R"(`tpuport verify --against` compares the loss of each counted step, and names
+the first that differs, with the part that is to blame. Defaults differ between frameworks:
+
+| Part | PyTorch | JAX, Flax and Optax |
+|---|---|---|
+| GELU | exact | `approximate=True` |
+| LayerNorm's epsilon | 1e-5 | 1e-6 |
+| Squared error | `mse_loss` | `optax.l2_loss` is half of it |
+| A strided convolution | pads both sides alike | `"SAME"` pads the end more |
+| Flattening an image | channels first | channels last |
+| AdamW's weight decay | 1e-2 | 1e-4 |
+)",
+};
+
+const finding::Rule kNothingShared{
+    .code = "RUN041",
+    .name = "nothing-shared",
+    .severity = finding::Severity::advice,
+    .summary = "A rewrite and its original start from other weights, or see other batches",
+    .explanation = R"(Two programs can give the same losses only if they share three things.
+
+| What | How |
+|---|---|
+| The first weights | Load both from one file. `verify` saves a PyTorch original's as `.tpuport/original-weights.npz` |
+| The batches, in order | Draw them with NumPy from one seed, or switch shuffling off in both |
+| Dropout and other noise | Between frameworks, switch it off, or draw it with NumPy |
+
+The same seed gives other numbers in each framework. Until these are shared the result is
+`inconclusive`. `docs/rewrites.md` has an example.
+)",
+};
+
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr double kTolerance = 1e-5;
+// Optimizers round their updates differently, and the loss follows the updates.
+constexpr double kShareOfProgress = 1e-4;
+constexpr double kGradientTolerance = 1e-4;
+constexpr double kRoundingMargin = 4;
+
+bool is_close(double one, double other, double tolerance) {
+  return std::abs(one - other) <= tolerance * std::abs(other);
+}
+
+/// One program's run, by step.
+class Side {
+ public:
+  explicit Side(const Run& run) : run_(run), timeline_(run.trace) {}
+
+  [[nodiscard]] const Run& run() const { return run_; }
+  /// How many have a loss.
+  [[nodiscard]] std::size_t steps() const {
+    std::size_t count = 0;
+    while (loss(count)) ++count;
+    return count;
+  }
+  [[nodiscard]] std::optional<double> loss(std::size_t step) const { return timeline_.loss(step); }
+  [[nodiscard]] StackId place(std::size_t step) const { return anchor(step).at; }
+
+  [[nodiscard]] std::vector<double> norms(std::string_view of, std::size_t step) const {
+    std::vector<double> found;
+    for (const Event& norm : run_.trace.all(Kind::norm)) {
+      if (norm.name == of && norm.id == anchor(step).id && norm.value > 0)
+        found.push_back(norm.value);
+    }
+    return found;
+  }
+
+ private:
+  [[nodiscard]] const Event& anchor(std::size_t step) const {
+    return timeline_.anchor(timeline_.steps()[step]);
+  }
+
+  const Run& run_;
+  Timeline timeline_;
+};
+
+class Comparison {
+ public:
+  explicit Comparison(const RewriteEvidence& evidence)
+      : evidence_(evidence),
+        rewrite_(evidence.rewrite),
+        original_(evidence.original),
+        steps_(std::min({evidence.steps, rewrite_.steps(), original_.steps()})) {}
+
+  [[nodiscard]] const Side& rewrite() const { return rewrite_; }
+  [[nodiscard]] const Side& original() const { return original_; }
+  [[nodiscard]] std::size_t steps() const { return steps_; }
+
+  [[nodiscard]] std::optional<std::size_t> first_difference() const {
+    const std::vector<Side> jittered(evidence_.jittered.begin(), evidence_.jittered.end());
+    double rounding = 0;
+    for (std::size_t step = 0; step < steps_; ++step) {
+      const double expected = *original_.loss(step);
+      for (const Side& other : jittered) {
+        rounding = std::max(rounding, std::abs(other.loss(step).value_or(expected) - expected));
+      }
+      const double allowed = kTolerance * std::abs(expected) + kRoundingMargin * rounding +
+                             kShareOfProgress * std::abs(expected - *original_.loss(0));
+      const bool agrees = std::abs(*rewrite_.loss(step) - expected) <= allowed;
+      if (!agrees) return step;
+    }
+    return std::nullopt;
+  }
+
+  [[nodiscard]] double error(std::size_t step) const {
+    const double expected = *original_.loss(step);
+    return std::abs(*rewrite_.loss(step) - expected) / (expected == 0 ? 1 : std::abs(expected));
+  }
+
+  /// Whether both have a norm of that name, and no two of them are alike.
+  [[nodiscard]] bool differ_in(std::string_view what, std::size_t step,
+                               double tolerance = kTolerance) const {
+    const auto ours = rewrite_.norms(what, step);
+    const auto theirs = original_.norms(what, step);
+    const auto alike = [&](double one, double other) { return is_close(one, other, tolerance); };
+    return !ours.empty() && !theirs.empty() &&
+           std::ranges::find_first_of(ours, theirs, alike) == ours.end();
+  }
+
+ private:
+  const RewriteEvidence& evidence_;
+  Side rewrite_;
+  Side original_;
+  std::size_t steps_;
+};
+
+class Judge {
+ public:
+  Judge(const RewriteEvidence& evidence, const fs::path& weights_file, Result& result)
+      : evidence_(evidence), both_(evidence), weights_file_(weights_file), result_(result) {}
+
+  void judge() {
+    for (std::size_t step = 0; step < result_.steps.size(); ++step) {
+      result_.steps[step].loss = both_.rewrite().loss(step);
+      result_.steps[step].reference_loss = both_.original().loss(step);
+    }
+    if (!has_losses(both_.original(), "the original") ||
+        !has_losses(both_.rewrite(), "the rewrite")) {
+      return;
+    }
+    if (const auto step = both_.first_difference()) {
+      if (is_calibrated() && is_shared(*step)) blame(*step);
+    } else if (ends_alike()) {
+      pass();
+    }
+  }
+
+ private:
+  bool obstruct(const finding::Rule& rule, const Side& side, StackId at, std::string message,
+                std::string help) {
+    result_.obstacles.push_back(
+        fault(rule, side.run().trace, at, std::move(message), std::move(help)));
+    return false;
+  }
+
+  void fail(std::size_t step, std::string message, std::string help) {
+    const Side& rewrite = both_.rewrite();
+    result_.failures.push_back(fault(kUnfaithfulRewrite, rewrite.run().trace, rewrite.place(step),
+                                     std::move(message), std::move(help)));
+  }
+
+  bool has_losses(const Side& side, std::string_view name) {
+    const Run& run = side.run();
+    if (side.steps() >= evidence_.steps) return true;
+    if (run.failure) {
+      return obstruct(kAlreadyBroken, side, run.failure->at,
+                      fmt::format("{} dies in the comparison: {}", name, describe(*run.failure)),
+                      needs_cuda(run) ? "Run `tpuport port` on it, so that it also runs on a CPU."
+                                      : "Make it run with plain `python` and these arguments.");
+    }
+    if (run.timed_out) {
+      return obstruct(kNoVerdict, side, 0, fmt::format("time ran out in the run of {}", name),
+                      "Raise --time-limit, or use a smaller model.");
+    }
+    return side.steps() > 0 ||
+           obstruct(kNoVerdict, side, 0, fmt::format("{} differentiates no loss", name),
+                    "--against compares training. Give both arguments with which they train.");
+  }
+
+  bool is_calibrated() {
+    if (std::ranges::any_of(evidence_.jittered, &Run::timed_out)) {
+      return obstruct(kNoVerdict, both_.rewrite(), 0,
+                      "the losses differ, and time ran out before rounding was ruled out",
+                      "Raise --time-limit.");
+    }
+    return true;
+  }
+
+  bool is_shared(std::size_t step) {
+    const std::size_t before = result_.obstacles.size();
+    const Side& rewrite = both_.rewrite();
+    if (step == 0 && both_.differ_in("weights", 0)) {
+      obstruct(kNothingShared, rewrite, rewrite.place(0),
+               fmt::format("the two start from other weights: their norm is {:.7g} here, and "
+                           "{:.7g} in the original",
+                           rewrite.norms("weights", 0).front(),
+                           both_.original().norms("weights", 0).front()),
+               offer_weights());
+    }
+    // A rewrite may prepare its batches inside the step, where they never look like the original's.
+    if (both_.differ_in("input", step) && (step == 0 || !both_.differ_in("input", 0))) {
+      obstruct(kNothingShared, rewrite, rewrite.place(step),
+               fmt::format("step {} is given another batch than the original's", step + 1),
+               "Draw the batches of both with NumPy from one seed, or switch shuffling off.");
+    }
+    return result_.obstacles.size() == before;
+  }
+
+  [[nodiscard]] std::string offer_weights() const {
+    const fs::path saved = evidence_.original.folder / "weights.npz";
+    if (!fs::exists(saved)) return "Load the first weights of both from one file.";
+    support::write_file(weights_file_, support::read_file(saved));
+    return fmt::format(
+        "Load the original's from {}, which has them by their names there. A Flax kernel is the "
+        "transpose of a Linear's weight.",
+        support::display_path(weights_file_));
+  }
+
+  void blame(std::size_t step) {
+    const std::string symptom =
+        fmt::format("the loss of step {} is {:.7g}, and the original's {:.7g}", step + 1,
+                    *both_.rewrite().loss(step), *both_.original().loss(step));
+    if (step == 0) {
+      fail(step, symptom + ", from the same weights and inputs: the model or the loss differs",
+           fmt::format("Compare layers, activations, the layout of weights, targets and the loss's "
+                       "mean.{} `tpuport explain RUN040` lists defaults that differ.",
+                       evidence_.shares_draws ? "" : " Switch dropout off in both."));
+    } else if (both_.differ_in("gradients", 0, kGradientTolerance)) {
+      fail(step, symptom + ": the first losses agree, but their gradients do not",
+           "Compare what is detached or frozen, and any gradient that is written by hand.");
+    } else {
+      fail(step, symptom + ": the first loss and gradient agree, so the updates differ",
+           "Compare the optimizer, its learning rate, schedule and weight decay, and any clipping. "
+           "`tpuport explain RUN040` lists defaults that differ.");
+    }
+  }
+
+  bool ends_alike() {
+    const std::size_t ours = std::min(evidence_.steps, both_.rewrite().steps());
+    const std::size_t theirs = std::min(evidence_.steps, both_.original().steps());
+    if (ours == theirs) return true;
+    fail(both_.steps() - 1,
+         fmt::format("the {} ends after {}, and the other trains on",
+                     ours < theirs ? "rewrite" : "original",
+                     support::count_of(both_.steps(), "step")),
+         "Compare the number of epochs, and what becomes of a short last batch.");
+    return false;
+  }
+
+  void pass() {
+    double worst = 1e-7;
+    for (std::size_t step = 0; step < both_.steps(); ++step) {
+      worst = std::max(worst, both_.error(step));
+    }
+    result_.proved.push_back(fmt::format(
+        "from shared weights and batches, the losses equal the original's in {} (largest "
+        "difference {:.0e}{})",
+        support::count_of(both_.steps(), "step"), worst,
+        evidence_.jittered.empty() ? "" : ", which rounding explains"));
+    result_.not_reached.emplace_back(
+        "what no loss of those steps shows of the rewrite: evaluation, its own first weights, "
+        "shuffling and any dropout that is off");
+  }
+
+  const RewriteEvidence& evidence_;
+  Comparison both_;
+  const fs::path& weights_file_;
+  Result& result_;
+};
+
+}  // namespace
+
+RewriteEvidence gather_for_rewrite(Probe& rewrite, Probe& original, std::size_t steps,
+                                   const Progress& progress) {
+  RewriteEvidence evidence{.steps = steps, .shares_draws = !rewrite.is_jax() && !original.is_jax()};
+  const auto run = [&](Probe& probe, Backend backend, double jitter) {
+    return probe.run(
+        {.backend = backend,
+         .compares = evidence.shares_draws,
+         .only_losses = true,
+         .jitter = jitter},
+        [&](const Timeline& timeline) { return timeline.loss(steps - 1).has_value(); });
+  };
+  const auto start_original = [&](double jitter) {
+    return std::async(std::launch::async, run, std::ref(original), Backend::cpu_with_stand_in,
+                      jitter);
+  };
+  progress("comparing its losses with the original's");
+  auto plain = start_original(0);
+  evidence.rewrite = run(rewrite, Backend::xla, 0);
+  evidence.original = plain.get();
+
+  const Comparison both(evidence);
+  const auto step = both.first_difference();
+  // Rounding takes steps to grow.
+  if (!step || (*step == 0 && both.error(0) > kRoundingMargin * kShareOfProgress)) return evidence;
+  progress("the losses differ; measuring how far rounding alone moves them");
+  auto one = start_original(kJitter);
+  auto opposite = start_original(-kJitter);
+  evidence.jittered.push_back(one.get());
+  evidence.jittered.push_back(opposite.get());
+  return evidence;
+}
+
+void judge_rewrite(const RewriteEvidence& evidence, const fs::path& weights_file, Result& result) {
+  result.reference_is_original = true;
+  result.reference_reason.clear();
+  Judge(evidence, weights_file, result).judge();
+  settle(result);
+}
+
+}  // namespace tpuport::verify

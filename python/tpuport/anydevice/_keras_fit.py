@@ -1,25 +1,20 @@
-"""Keras's `fit`, saved between two batches and resumed there."""
+"""Keras's `fit`, with checkpoints. Without a checkpoint folder it runs as written."""
 
 from __future__ import annotations
 
 import inspect
-import itertools
-from collections.abc import Iterator
-from typing import Any, Callable
+from typing import Any
 
-import keras
-
-from ._capture import Baseline
-from ._checkpoint_file import mismatch
-from ._level import Level, put_back, take_snapshot
 from ._messages import warn
-from ._patching import around
 from ._resume import current_run
-from ._stages import Stages
 
 
 def fit(model: Any, /, *args: Any, **kwargs: Any) -> Any:
     """model.fit(...), with the checkpoints of the folder, if there is one."""
+    import keras
+
+    from ._keras_saver import Saver
+
     run = current_run() if isinstance(model, keras.Model) else None
     if run is not None and keras.backend.backend() != "jax":
         warn("`fit` writes no checkpoints on this back end of Keras; set KERAS_BACKEND=jax")
@@ -34,7 +29,7 @@ def fit(model: Any, /, *args: Any, **kwargs: Any) -> Any:
     if isinstance(callbacks, keras.callbacks.CallbackList):
         callbacks = callbacks.callbacks
     callbacks = keras.tree.flatten(callbacks)
-    saver = _Saver(run.stages, options, callbacks)
+    saver = Saver(run.stages, options, callbacks)
     # First, so that the others find the restored weights, and are saved as a batch left them.
     options["callbacks"] = [saver, *callbacks]
     if saver.saved is not None:
@@ -45,106 +40,3 @@ def fit(model: Any, /, *args: Any, **kwargs: Any) -> Any:
     finally:
         saver.release_data()
         run.stages.notice.stop_listening()
-
-
-class _Saver(keras.callbacks.Callback):
-    def __init__(self, stages: Stages, options: dict[str, Any], others: list[Any]) -> None:
-        super().__init__()
-        self._stages = stages
-        self._source = options.get("x")
-        self._others = others
-        self._baseline = Baseline()
-        self._first_epoch = self._epoch = options.get("initial_epoch", 0)
-        self._mark: Any = None  # the data and the generators as this epoch began
-        self._batches: Any = None
-        self.release_data: Callable[[], None] = lambda: None
-        self.last_epoch = options.get("epochs", 1)
-        self.saved = saved = stages.take_saved()
-        if saved is not None and "epoch" not in saved:
-            raise mismatch("it was not made by Keras's `fit`")
-        is_open = saved is None or saved["status"] == "under way" or not stages.has_later_saved()
-        self.goes_on = saved is None or (
-            is_open and saved["status"] != "finished" and saved["epoch"] < self.last_epoch
-        )
-
-    def on_train_begin(self, logs: Any = None) -> None:
-        model, history, others, source = self.model, self.model.history, self._others, self._source
-        # A dataset that the script defines may have state, such as an order that it shuffles.
-        data = source if isinstance(source, keras.utils.PyDataset) else None
-        self._data = Level(None, lambda: data, None)
-        self._whole = Level(None, lambda: (model, others, history, data), None)
-        take_snapshot([self._whole], self._baseline, with_weights=False)
-        self._baseline.is_open = False
-        self._watch_data()
-
-    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        self._epoch = epoch
-
-    def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
-        if self._stages.is_due():
-            self._stages.save(self._stage("under way", self._epoch, batch))
-
-    def on_train_end(self, logs: Any = None) -> None:
-        if self.saved is not None:
-            put_back(self.saved["state"], [self._whole], self._baseline)
-            self._stages.skip(self.saved)
-            return
-        status = "finished" if self.model.stop_training else "exhausted"
-        self._mark = take_snapshot([self._data], self._baseline, with_weights=True)
-        self._stages.finish(self._stage(status, self._epoch + 1, 0), is_new=True)
-
-    def _stage(self, status: str, epoch: int, step: int) -> dict[str, Any]:
-        _ = self.model  # which fetches the weights from the training function
-        return {
-            "status": status,
-            "first_epoch": self._first_epoch,
-            "epoch": epoch,
-            "step": step,
-            "mark": self._mark,
-            "state": take_snapshot([self._whole], self._baseline, with_weights=True),
-        }
-
-    def _watch_data(self) -> None:
-        """No callback is shown the data. The first iterator that starts is that of the training."""
-        from keras.src.trainers.epoch_iterator import EpochIterator
-
-        plain = EpochIterator.__iter__
-        self.release_data = lambda: setattr(EpochIterator, "__iter__", plain)
-
-        @around(EpochIterator, "__iter__")
-        def begin_epoch(original: Any, batches: Any) -> Any:
-            if self._batches is None:
-                self._batches = batches
-                self._stages.start_clock()
-            if batches is not self._batches:
-                return original(batches)
-            if self.saved is not None:
-                return self._resume(lambda: original(batches))
-            self._mark = take_snapshot([self._data], self._baseline, with_weights=True)
-            return original(batches)
-
-    def _resume(self, begin: Callable[[], Any]) -> Any:
-        saved, self.saved, batches = self.saved, None, self._batches
-        self._first_epoch, self._mark = saved["first_epoch"], saved["mark"]
-        for _ in range(self._first_epoch, saved["epoch"]):
-            # Data that starts afresh in each epoch need only notice that one has passed.
-            must_read = batches.steps_per_epoch or batches.num_batches is None
-            with batches.catch_stop_iteration():
-                for step, _, iterator in _steps(begin()):
-                    if must_read or step == 0:
-                        next(iterator)
-        put_back(self._mark, [self._data], self._baseline)
-        begin()
-        done = saved["step"] // batches.steps_per_execution
-        try:
-            for _ in range(done):
-                next(next(batches)[2])
-        except StopIteration:
-            raise mismatch(f"it was made at step {saved['step']} of a longer epoch") from None
-        put_back(saved["state"], [self._whole], self._baseline)
-        return batches
-
-
-def _steps(batches: Any) -> Iterator[Any]:
-    """A `for` over the iterator itself would start another epoch."""
-    return map(next, itertools.repeat(batches))

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import sys
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from . import _ranks, _xla
@@ -41,6 +43,8 @@ def prepare() -> None:
 
 
 def selection() -> Selection:
+    if _decision.selection is None and "jax" in sys.modules and not find_spec("torch"):
+        return leave_to_jax()  # a library's loop, whose caller has not called `use_jax`
     return _decision.selection or _decide(select())
 
 

@@ -18,9 +18,10 @@ class Memory(NamedTuple):
 
 
 class Backend(Protocol):
-    """A device that records operations and runs them at a barrier."""
+    """A device that may record operations, to run them at a barrier."""
 
     device_type: str
+    is_lazy: bool  # whether it does; then each barrier also reseeds its generator
     held: int  # while positive, `barrier` does nothing
     barriers: int  # how many have run
     after_barrier: list[Callable[[], None]]
@@ -44,7 +45,7 @@ class Backend(Protocol):
         """Stop the compiler from moving or merging work across these tensors."""
 
     def seed(self, seed: int) -> None:
-        """Set the generator's state, without claiming the chip."""
+        """Set the generator's state: a seed, and above its 64 bits an offset."""
 
     def rng_state(self) -> int:
         """The generator's state, as `seed` takes it."""

@@ -37,7 +37,7 @@ def current_accelerator(*args: Any, **kwargs: Any) -> torch.device | None:
 def pick(spec: Any = "cuda") -> Any:
     """The device that stands for `spec` here. Strings stay strings; non-devices pass through."""
     if isinstance(spec, torch.device):
-        if spec.type not in ("cuda", "xla"):
+        if spec.type not in ("cuda", "xla", "tpu"):
             return spec
         if spec.type == "cuda" and means_cuda():
             return spec

@@ -32,7 +32,8 @@ class _XlaSeeds:
     def __init__(self, xla: Backend) -> None:
         self._xla = xla
         self._at_barrier: int | None = None
-        xla.after_barrier.append(self._note)
+        if xla.is_lazy:
+            xla.after_barrier.append(self._note)
 
     def _note(self) -> None:
         self._at_barrier = self._xla.rng_state()
@@ -42,6 +43,9 @@ class _XlaSeeds:
         return [now if self._at_barrier is None else self._at_barrier, now]
 
     def set(self, at_barrier: int, now: int) -> None:
+        if not self._xla.is_lazy:
+            self._xla.seed(now)
+            return
         self._xla.claim()
         self._xla.seed(at_barrier)
         self._at_barrier = at_barrier

@@ -31,8 +31,13 @@ def install(backend: Backend) -> None:
     _claim_before_backward(backend)
     _seed_with_torch(backend)
     _infer_without_inference_tensors()
-    _accept_type_names(backend)
     _clip_one_by_one()
+    install_common(backend)
+
+
+def install_common(backend: Backend) -> None:
+    """What does not depend on torch_xla's faults."""
+    _accept_type_names(backend)
     _count_averages_on_host(backend)
     # Validation reads every argument back from the device, at each construction and log_prob.
     torch.distributions.Distribution.set_default_validate_args(False)

@@ -60,8 +60,9 @@ def _join_launched(size: int) -> None:
 
 
 def _register() -> None:
+    devices = ["cpu", "xla", *(["tpu"] if hasattr(torch, "tpu") else [])]
     dist.Backend.register_backend(
-        _BACKEND, lambda _, rank, size, *__: _SoloGroup(rank, size), devices=["cpu", "xla"]
+        _BACKEND, lambda _, rank, size, *__: _SoloGroup(rank, size), devices=devices
     )
     # It rejects any device but a GPU before it notices that there is nobody to synchronise with.
     type.__setattr__(torch.nn.SyncBatchNorm, "forward", torch.nn.BatchNorm1d.forward)

@@ -31,8 +31,8 @@ def get_rng_state(device: Any = "cuda") -> torch.Tensor:
     if means_cuda():
         return torch.cuda.get_rng_state(device)
     xla = backend()
-    seed = torch.initial_seed() if xla is None else xla.rng_state()
-    return torch.tensor(list(_STATE.pack(seed, 0)), dtype=torch.uint8, device="cpu")
+    offset, seed = divmod(torch.initial_seed() if xla is None else xla.rng_state(), 2**64)
+    return torch.tensor(list(_STATE.pack(seed, offset)), dtype=torch.uint8, device="cpu")
 
 
 def set_rng_state(new_state: torch.Tensor, device: Any = "cuda") -> None:
@@ -40,7 +40,7 @@ def set_rng_state(new_state: torch.Tensor, device: Any = "cuda") -> None:
     if xla is not None:
         seed, offset = _STATE.unpack(bytes(new_state[-_STATE.size :].tolist()))
         xla.claim()
-        xla.seed(seed + offset)
+        xla.seed(seed | offset << 64)
     elif means_cuda():
         torch.cuda.set_rng_state(new_state, device)
 

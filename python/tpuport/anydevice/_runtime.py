@@ -7,7 +7,7 @@ import sys
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from . import _ranks, _xla
+from . import _ranks, _torch_tpu, _xla
 from ._selection import DeviceError, Selection, select
 from ._shared import once
 from ._slice import chips_asked
@@ -99,7 +99,8 @@ def means_cuda() -> bool:
 def _decide(chosen: Selection) -> Selection:
     _hide_others(chosen)
     if chosen.uses_xla:
-        _decision.backend = _xla.start(on_tpu=chosen.kind == "tpu")
+        maker = _torch_tpu if _torch_tpu.is_installed() else _xla
+        _decision.backend = maker.start(on_tpu=chosen.kind == "tpu")
     _decision.selection = chosen
     return chosen
 

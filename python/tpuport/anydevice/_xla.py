@@ -68,6 +68,7 @@ def _restore_replaced() -> None:
 
 class _TorchXla:
     device_type = "xla"
+    is_lazy = True
 
     def __init__(self, package: Any) -> None:
         self.held = 0
@@ -109,7 +110,7 @@ class _TorchXla:
 
     def seed(self, seed: int) -> None:
         if self._is_running():  # otherwise `claim` takes the seed from torch
-            self._native._xla_set_rng_seed(seed % 2**64, "")
+            self._native._xla_set_rng_seed((seed + (max(seed, 0) >> 64)) % 2**64, "")
 
     def rng_state(self) -> int:
         self.claim()

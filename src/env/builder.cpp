@@ -112,6 +112,8 @@ class Builder {
   }
 
   void check_import() const {
+    // These may look for a chip as they are imported, and ask the cloud's metadata server.
+    if (plan_.stack == Stack::vllm || plan_.stack == Stack::torch_tpu) return;
     const std::string_view module = stack_name(plan_.stack);
     const support::Outcome outcome = support::run(
         {.arguments = {python_in(folder_), "-I", "-c", fmt::format("import {}", module)},

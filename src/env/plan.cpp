@@ -63,8 +63,12 @@ bool is_overruled(const Requirement& requirement, Stack stack, bool has_tpu) {
 Requirement adapted(Requirement requirement, Stack stack, const PlanOptions& options) {
   if (auto pin = find_in(recipe_of(stack).pins, requirement.name)) return *pin;
   if (has_gpu_extra(requirement)) requirement.extras.clear();
-  if (is_overruled(requirement, stack, options.tpu))
-    return {.name = requirement.name, .extras = requirement.extras};
+  if (is_overruled(requirement, stack, options.tpu)) {
+    const auto own = find_in(recipe_of(stack).packages, requirement.name);
+    return {.name = requirement.name,
+            .extras = requirement.extras,
+            .specifier = own ? own->specifier : ""};
+  }
   // A local version, as in "2.1.0+cu118", names a CUDA build.
   requirement.specifier = requirement.specifier.substr(0, requirement.specifier.find('+'));
   if (options.unpinned) requirement.specifier.clear();
@@ -114,7 +118,9 @@ Plan make_plan(const Needs& needs, const PlanOptions& options) {
       continue;
     }
     const std::string line = adapted(requirement, plan.stack, options).to_pip();
-    if (line != written && written != requirement.name) {
+    const bool asks_for_any =
+        written == requirement.name + requirement.extras && !has_gpu_extra(requirement);
+    if (line != written && !asks_for_any) {
       plan.departures.push_back(
           {written, "installed as " + line, is_in_the_way(requirement, plan.stack)});
     }

@@ -1,5 +1,7 @@
 #include "env/recipe.hpp"
 
+#include "project/vllm.hpp"
+
 namespace tpuport::env {
 namespace {
 
@@ -20,7 +22,7 @@ constexpr std::array<Recipe, kStackNames.size()> kRecipes = {{
      .excludes = "torch-xla torch-tpu vllm vllm-tpu",
      .installed = "jax keras",
      .python = ">=3.11"},
-    {.packages = "vllm-tpu==0.32.0",
+    {.packages = project::kVllmTpu,
      .decides = "vllm-tpu tpu-inference torch torchvision torchaudio jax jaxlib libtpu flax "
                 "transformers tokenizers huggingface-hub numba tpu-info",
      .excludes = "torch-xla torch-tpu vllm",

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "env/choice.hpp"
 #include "env/plan.hpp"
 #include "support/error.hpp"
 #include "support/terminal.hpp"
@@ -11,11 +12,12 @@ namespace tpuport::env {
 std::optional<std::string> tpu_requirements(const std::filesystem::path& root) {
   Needs needs;
   try {
-    needs.declared = declared_requirements(root, root, {});
+    needs = read_needs(root, root, {});
   } catch (const support::Error&) {
     return std::nullopt;  // `audit` names the malformed file, which is no reason not to port.
   }
-  const Plan plan = make_plan(needs, {.tpu = true});
+  const Plan plan =
+      make_plan({.declared = needs.declared}, {.stack = stack_of(needs), .tpu = true});
   std::string departures;
   for (const Departure& departure : plan.departures) {
     if (departure.is_forced) {

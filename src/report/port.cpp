@@ -118,6 +118,9 @@ std::string port_text(const commands::PortResult& result, bool concise, support:
   const std::string text = port_summary(result, concise, paint);
   if (!result.written && result.has_changes())
     return text + next_command({"tpuport", "port"}, paint);
+  const auto is_about_vllm = [](const auto& found) { return found.rule->code.starts_with("SRV"); };
+  if (plan.scripts.empty() && std::ranges::any_of(plan.fixed, is_about_vllm))
+    return text + next_command({"tpuport", "fit", "--model", "MODEL"}, paint);
   if (plan.scripts.empty()) return text + next_command({"tpuport", "audit"}, paint);
   return text +
          next_command({"tpuport", "verify", support::display_path(plan.scripts.front())}, paint);

@@ -34,6 +34,11 @@ std::vector<const ast::Call*> xla_calls(const program::Program& program, program
 /// The calls that start one process for each XLA device.
 std::vector<const ast::Call*> xla_spawns(const program::Program& program);
 
+/// Whether a path lies where a machine keeps nothing.
+inline bool is_temporary_folder(std::string_view path) {
+  return path == "/tmp" || path.starts_with("/tmp/") || path.starts_with("/dev/shm");
+}
+
 /// `os.environ[name] = value` or `os.environ.setdefault(name, value)`.
 struct EnvironmentSetting {
   const ast::Expr* environment = nullptr;

@@ -124,6 +124,8 @@ _EXPORTS = {
     "FusedLayerNorm": "_fused",
     "FusedRMSNorm": "_fused",
     "cuda_extension": "_packages",
+    "vllm_option": "_vllm",
+    "vllm_off_tpu": "_vllm",
     "unquantized": "_quantized",
     "BitsAndBytesConfig": "_quantized",
     "Adam8bit": "_quantized",
@@ -249,6 +251,8 @@ if TYPE_CHECKING:
     from ._tensor_types import cast as cast
     from ._tensor_types import set_default_tensor_type as set_default_tensor_type
     from ._trainer import train as train
+    from ._vllm import vllm_off_tpu as vllm_off_tpu
+    from ._vllm import vllm_option as vllm_option
 
 
 def __getattr__(name: str) -> Any:

@@ -28,8 +28,7 @@ bool is_temporary(const Program& program, const ast::Expr& folder) {
   return std::ranges::any_of(parts, [&](const ast::Node* part) {
     if (const auto* call = as<ast::Call>(part))
       return first_name(program.callee_name(*call)) == "tempfile";
-    const std::string_view text = string_literal(part).value_or("");
-    return text == "/tmp" || text.starts_with("/tmp/") || text.starts_with("/dev/shm");
+    return is_temporary_folder(string_literal(part).value_or(""));
   });
 }
 

@@ -55,10 +55,10 @@ void confirm(std::string_view question) {
 }
 
 std::vector<Option> machine_options(commands::MachineOptions& options) {
-  return {{"--chip", &options.chip, "The slice, such as v6e-1, v5e-4 or v5p-8"},
+  return {{"--chip", &options.chip, "The slice, such as v6e-1, v5e-4 or v6e-32"},
           {"--route",
            &options.route,
-           "auto takes Compute Engine where it has the chip",
+           "auto takes Compute Engine where that keeps the deadline",
            {"auto", "compute", "tpu-vm", "queued"}},
           {"--zone", &options.order.zones, "The zones to try, in order"},
           {"--on-demand", &options.on_demand, "Instead of Spot: dearer, and never preempted"},
@@ -73,6 +73,10 @@ std::vector<Option> cargo_options(cloud::CargoOptions& options) {
 
 Option run_name_option(std::optional<std::string>& name) {
   return {"name", &name, "The run, or the start of its name; by default the only open one"};
+}
+
+Option worker_option(int& worker) {
+  return {"--worker", &worker, "Which host of a slice that has several"};
 }
 
 Option project_option(std::optional<std::string>& project) {

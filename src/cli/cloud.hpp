@@ -33,6 +33,7 @@ std::vector<Option> machine_options(commands::MachineOptions& options);
 std::vector<Option> cargo_options(cloud::CargoOptions& options);
 
 Option run_name_option(std::optional<std::string>& name);
+Option worker_option(int& worker);
 Option project_option(std::optional<std::string>& project);
 
 }  // namespace tpuport::cli

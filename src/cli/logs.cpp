@@ -12,16 +12,17 @@ namespace {
 class Logs final : public Command {
  public:
   Syntax syntax() override {
-    return {
-        .options = {run_name_option(name_), {"-f,--follow", &follow_, "Go on until the job ends"}},
-        .formats = {"full", "json"}};
+    return {.options = {run_name_option(name_),
+                        worker_option(worker_),
+                        {"-f,--follow", &follow_, "Go on until the job ends"}},
+            .formats = {"full", "json"}};
   }
 
   ExitCode run(const Console& console) override {
     cloud::Observer observer = observer_for(console);
     std::string text;
     if (console.wants_json()) observer.log = [&](std::string_view piece) { text += piece; };
-    const cloud::Record record = commands::logs(name_, follow_, observer);
+    const cloud::Record record = commands::logs(name_, worker_, follow_, observer);
     if (console.wants_json()) {
       report::Json document = report::envelope("logs");
       document["name"] = record.name;
@@ -38,6 +39,7 @@ class Logs final : public Command {
 
  private:
   std::optional<std::string> name_;
+  int worker_ = 0;
   bool follow_ = false;
 };
 

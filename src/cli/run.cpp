@@ -120,14 +120,18 @@ class Run final : public Up {
  public:
   Syntax syntax() override {
     Syntax syntax = Up::syntax();
-    append(syntax.options,
-           {{"--on", &options().host, "Use this SSH host instead of renting a TPU"},
-            {"--env", &options().variables, "Pass on this variable, such as HF_TOKEN"},
-            {"--bucket", &options().bucket, "Where the TPU saves, so that this machine may sleep"},
-            {"--detach", &options().detach, "Return once the script is running"},
-            {"--attach", &attach_, "Take up an open run, whose name stands in place of the script"},
-            {"--from", &options().from, "Go on from the results folder of an earlier run"},
-            {"--no-proof", &options().job.no_proof, "Do not run `verify` on the machine first"}});
+    append(
+        syntax.options,
+        {{"--on", &options().host, "Use this SSH host instead of renting a TPU"},
+         {"--env", &options().variables, "Pass on this variable, such as HF_TOKEN"},
+         {"--bucket", &options().bucket, "Where the TPU saves, so that this machine may sleep"},
+         {"--detach", &options().detach, "Return once the script is running"},
+         {"--attach", &attach_, "Take up an open run, whose name stands in place of the script"},
+         {"--from", &options().from, "Go on from the results folder of an earlier run"},
+         {"--port", &options().job.port,
+          "Forward a port over SSH while attached: HERE or HERE:THERE"},
+         {"--fsdp", &options().job.fsdp, "Split the weights and the optimizer over the chips too"},
+         {"--no-proof", &options().job.no_proof, "Do not run `verify` on the machine first"}});
     syntax.script_line = &options().job.script_line;
     syntax.examples =
         "Examples:\n"

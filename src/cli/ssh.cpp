@@ -14,6 +14,7 @@ class Ssh final : public Command {
  public:
   Syntax syntax() override {
     return {.options = {run_name_option(name_),
+                        worker_option(worker_),
                         {"-c,--command", &command_, "Run this instead of a shell"}},
             .formats = {"full", "json"},
             .examples =
@@ -23,7 +24,7 @@ class Ssh final : public Command {
 
   ExitCode run(const Console& console) override {
     cloud::Words line =
-        commands::ssh_line(name_, command_, can_ask() && support::is_terminal(stdout));
+        commands::ssh_line(name_, worker_, command_, can_ask() && support::is_terminal(stdout));
     if (console.wants_json()) {
       report::Json document = report::envelope("ssh");
       document["arguments"] = line;
@@ -39,6 +40,7 @@ class Ssh final : public Command {
  private:
   std::optional<std::string> name_;
   std::optional<std::string> command_;
+  int worker_ = 0;
 };
 
 }  // namespace

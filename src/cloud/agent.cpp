@@ -54,8 +54,14 @@ const std::string& package_folder() {
 
 }  // namespace
 
-Words Agent::ssh_line(const std::string& command) const {
-  return endpoint_.ssh_line({"-T", "-oBatchMode=yes", "-oClearAllForwardings=yes"}, command);
+Words Agent::ssh_line(const std::string& command, const Forward& forward) const {
+  if (forward.local == 0)
+    return endpoint_.ssh_line({"-T", "-oBatchMode=yes", "-oClearAllForwardings=yes"}, command);
+  // Through a shared connection, the forwarding would outlive the call.
+  return endpoint_.ssh_line(
+      {"-T", "-oBatchMode=yes", "-oControlPath=none", "-oExitOnForwardFailure=no",
+       fmt::format("-L127.0.0.1:{}:127.0.0.1:{}", forward.local, forward.remote)},
+      command);
 }
 
 void Agent::fail(const support::Outcome& outcome) const {
@@ -97,12 +103,11 @@ void Agent::call(const std::string& kind, const Call& call) const {
     is_done |= header["kind"] == "done";
     if (call.on_frame) call.on_frame(header, piece);
   };
-  const auto is_satisfied = [&] { return call.is_satisfied && call.is_satisfied(); };
   const auto attempt = [&] {
     FrameWriter writer(request, call.files);
     FrameReader reader(on_frame);
-    return run_program({.arguments = ssh_line("python3 -I ~/" + package_folder()),
-                        .keep_running = [&] { return !is_satisfied(); },
+    return run_program({.arguments = ssh_line("python3 -I ~/" + package_folder(), call.forward),
+                        .keep_running = [&] { return !stop_.stop_requested(); },
                         .input = [&] { return writer.next(); },
                         .on_bytes = [&](std::string_view bytes) { reader.feed(bytes); }});
   };
@@ -112,7 +117,7 @@ void Agent::call(const std::string& kind, const Call& call) const {
     install();
     outcome = attempt();
   }
-  if (!is_done && !is_satisfied()) fail(outcome);
+  if (!is_done) fail(outcome);
 }
 
 void Agent::upload(const Cargo& cargo, const std::map<std::string, std::string>& carried,

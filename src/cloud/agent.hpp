@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <map>
+#include <stop_token>
 #include <string>
 
 #include "cloud/endpoint.hpp"
@@ -26,17 +27,18 @@ class WrongHost : public Disconnected {
 /// Every request may be repeated without harm.
 class Agent {
  public:
-  /// `folder` names the run's folder on the machine.
-  Agent(Endpoint endpoint, std::string folder)
-      : endpoint_(std::move(endpoint)), folder_(std::move(folder)) {}
+  /// `folder` names the run's folder on the machine. A request of `stop` ends any call, which then
+  /// throws.
+  Agent(Endpoint endpoint, std::string folder, std::stop_token stop = {})
+      : endpoint_(std::move(endpoint)), folder_(std::move(folder)), stop_(std::move(stop)) {}
 
   struct Call {
     Json fields = Json::object();
     FrameHandler on_frame;
     /// Sent after the request: each file's path by its name.
     std::map<std::string, std::string> files;
-    /// Asked now and then; true ends the call early, which is then no failure.
-    std::function<bool()> is_satisfied;
+    /// Lasts as long as the call.
+    Forward forward;
   };
 
   void call(const std::string& kind, const Call& call) const;
@@ -52,10 +54,11 @@ class Agent {
  private:
   void install() const;
   [[noreturn]] void fail(const support::Outcome& outcome) const;
-  [[nodiscard]] Words ssh_line(const std::string& command) const;
+  [[nodiscard]] Words ssh_line(const std::string& command, const Forward& forward = {}) const;
 
   Endpoint endpoint_;
   std::string folder_;
+  std::stop_token stop_;
 };
 
 }  // namespace tpuport::cloud

@@ -66,23 +66,30 @@ void open_bucket(const Record& record) {
   }
 }
 
-std::optional<Completion> read_completion(const Record& record) {
+std::optional<JobState> read_completion(const Record& record) {
   const Json marker = Json::parse(read_object(record, "done.json"), nullptr, false);
-  if (!marker.is_object()) return std::nullopt;
-  Completion completion = {read_job_state(marker),
-                           static_cast<Seconds>(marker.value("ended", 0.0))};
-  completion.state.saved = true;
-  return completion;
+  if (!marker.contains("workers") || marker["workers"].empty()) return std::nullopt;
+  std::vector<JobState> states;
+  for (const Json& state : marker["workers"]) {
+    states.push_back(read_job_state(state));
+    states.back().saved = true;
+  }
+  return combine(states);
 }
 
-std::string read_bucket_log(const Record& record, std::size_t machine) {
-  return read_object(record, fmt::format("logs/{}.txt", machine));
+std::string read_bucket_log(const Record& record, std::size_t machine, std::size_t worker) {
+  return read_object(record, fmt::format("{}logs/{}.txt", prefix_of_worker(worker), machine));
 }
 
 void download_bucket(const Record& record, const Mirror& mirror) {
+  if (record.fetched_directly.size() == record.worker_count()) return;
+  std::string left_out = "^done/.*";
+  for (const std::size_t worker : record.fetched_directly)
+    left_out += fmt::format("|^{}(files|checkpoints|logs)/.*", prefix_of_worker(worker));
   std::filesystem::create_directories(mirror.folder());
   Gcloud(record.order.project)
-      .text({"storage", "rsync", "--recursive", record.bucket, mirror.folder()});
+      .text({"storage", "rsync", "--recursive", "--exclude=" + left_out, record.bucket,
+             mirror.folder()});
 }
 
 }  // namespace tpuport::cloud

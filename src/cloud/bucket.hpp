@@ -22,17 +22,13 @@ Words create_bucket_words(const Order& order, const std::string& url);
 /// Puts the run's record in its folder of the bucket, which also shows that it can be written.
 void open_bucket(const Record& record);
 
-/// What the machine wrote last, once all else was there.
-struct Completion {
-  JobState state;
-  Seconds time = 0;
-};
-
-std::optional<Completion> read_completion(const Record& record);
+/// What the present machine wrote last, once all else was there.
+std::optional<JobState> read_completion(const Record& record);
 
 /// Empty if that machine saved none.
-std::string read_bucket_log(const Record& record, std::size_t machine);
+std::string read_bucket_log(const Record& record, std::size_t machine, std::size_t worker);
 
+/// Leaves out the workers whose output came directly, and so is newer.
 void download_bucket(const Record& record, const Mirror& mirror);
 
 }  // namespace tpuport::cloud

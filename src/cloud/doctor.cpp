@@ -23,7 +23,7 @@ constexpr const char* kTpuService = "tpu.googleapis.com";
 /// Each entry lists roles of which one is needed, the least first.
 std::vector<Words> needed_roles(Api api) {
   const Words to_act = {"roles/iam.serviceAccountUser", "roles/iam.serviceAccountActor"};
-  if (api == Api::compute)
+  if (is_on_compute(api))
     return {{"roles/compute.instanceAdmin.v1", "roles/compute.admin"}, to_act};
   return {{"roles/tpu.admin"},
           to_act,
@@ -129,7 +129,7 @@ class Examination {
 
   [[nodiscard]] Check quota() const {
     const fit::Slice slice = fit::parse_slice(order_.slice);
-    const bool on_compute = order_.api == Api::compute;
+    const bool on_compute = is_on_compute(order_.api);
     const std::string service =
         fmt::format("--service={}", on_compute ? kComputeService : kTpuService);
     // The TPU API counts what a slice's name counts.

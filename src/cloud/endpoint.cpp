@@ -10,8 +10,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-fs::path known_hosts_of(const Record& record) {
-  return record.folder() / (record.machines.back().place.name + ".known_hosts");
+fs::path known_hosts_of(const Record& record, const Worker& worker) {
+  return record.folder() / (worker.name + ".known_hosts");
 }
 
 /// As the value of an option, where ssh splits at spaces and expands `%`.
@@ -32,33 +32,41 @@ Words Endpoint::ssh_line(const Words& more, const std::string& command) const {
   return line;
 }
 
-Endpoint endpoint_of_host(const std::string& host) {
+Endpoint endpoint_of_host(const std::string& host, std::size_t worker) {
   if (host.empty() || host.starts_with('-') || support::split_words(host).size() != 1) {
     throw support::Error(fmt::format("--on `{}` is not a host", host),
                          "Give it as to ssh: HOST, USER@HOST, or a name from ~/.ssh/config.");
   }
   const auto record = load_record(host);
-  return record && record->is_rented() ? endpoint_of(*record) : Endpoint{.destination = host};
+  return record && record->is_rented() ? endpoint_of(*record, worker)
+                                       : Endpoint{.destination = host};
 }
 
-Endpoint endpoint_of(const Record& record) {
-  if (!record.is_rented()) return endpoint_of_host(record.host);
+std::vector<Worker> workers_of_host(const std::string& host) {
+  const auto record = load_record(host);
+  return record && record->machine() != nullptr ? record->machine()->workers
+                                                : std::vector<Worker>();
+}
+
+Endpoint endpoint_of(const Record& record, std::size_t worker) {
+  if (!record.is_rented()) return endpoint_of_host(record.host, worker);
   const Machine* machine = record.machine();
-  if (machine == nullptr || machine->address.empty()) {
+  if (machine == nullptr || machine->workers.empty()) {
     throw support::Error(fmt::format("{} has no machine that is ready", record.name),
                          "See `tpuport status`.");
   }
-  const bool is_pinned = fs::exists(known_hosts_of(record));
+  const Worker& host = machine->workers.at(worker);
+  const bool is_pinned = fs::exists(known_hosts_of(record, host));
   Endpoint endpoint = {
       .options = {"-F", "none", "-oIdentitiesOnly=yes", "-oIdentityAgent=none", "-oLogLevel=ERROR",
                   "-oIdentityFile=" + as_value(record.folder() / "key"),
-                  "-oUserKnownHostsFile=" + as_value(known_hosts_of(record)),
-                  "-oHostKeyAlias=" + machine->place.name, "-oCheckHostIP=no",
+                  "-oUserKnownHostsFile=" + as_value(known_hosts_of(record, host)),
+                  "-oHostKeyAlias=" + host.name, "-oCheckHostIP=no",
                   is_pinned ? "-oStrictHostKeyChecking=yes" : "-oStrictHostKeyChecking=accept-new"},
-      .destination = fmt::format("{}@{}", machine->user, machine->address)};
+      .destination = fmt::format("{}@{}", machine->user, host.address)};
   if (record.order.iap) {
     const Words tunnel = Gcloud(record.order.project)
-                             .line({"compute", "start-iap-tunnel", machine->place.name, "22",
+                             .line({"compute", "start-iap-tunnel", host.name, "22",
                                     "--listen-on-stdin", "--zone=" + machine->place.zone});
     endpoint.options.push_back("-oProxyCommand=" + support::shell_join(tunnel));
   }
@@ -79,11 +87,10 @@ fs::path public_key_of(const Record& record) {
   return public_half;
 }
 
-void pin_host_keys(const Record& record, const std::vector<std::string>& keys) {
+void pin_host_keys(const Record& record, const Worker& worker, const Words& keys) {
   std::string lines;
-  for (const std::string& key : keys)
-    lines += fmt::format("{} {}\n", record.machines.back().place.name, key);
-  if (!keys.empty()) support::write_file(known_hosts_of(record), lines);
+  for (const std::string& key : keys) lines += fmt::format("{} {}\n", worker.name, key);
+  if (!keys.empty()) support::write_file(known_hosts_of(record, worker), lines);
 }
 
 }  // namespace tpuport::cloud

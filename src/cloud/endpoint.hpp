@@ -19,18 +19,20 @@ struct Endpoint {
 };
 
 /// For --on: a machine that `tpuport up` made, by the run's name, or whatever ssh makes of `host`.
-Endpoint endpoint_of_host(const std::string& host);
+Endpoint endpoint_of_host(const std::string& host, std::size_t worker = 0);
+/// None for a plain SSH host.
+std::vector<Worker> workers_of_host(const std::string& host);
 
-/// The run's present machine, which must have an address.
-Endpoint endpoint_of(const Record& record);
+/// A worker of the run's present machine, which must be ready.
+Endpoint endpoint_of(const Record& record, std::size_t worker = 0);
 
 inline constexpr const char* kUserName = "tpuport";
 
 /// The public half of a key for this run alone, which is made the first time.
 std::filesystem::path public_key_of(const Record& record);
 
-/// Stores the host keys that the present machine has published. Without any, ssh takes the first
+/// Stores the host keys that a worker has published. Without any, ssh takes the first
 /// key that it meets.
-void pin_host_keys(const Record& record, const std::vector<std::string>& keys);
+void pin_host_keys(const Record& record, const Worker& worker, const Words& keys);
 
 }  // namespace tpuport::cloud

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "cloud/frames.hpp"
+#include "cloud/tools.hpp"
 #include "env/choice.hpp"
 #include "env/plan.hpp"
 #include "env/tpu_requirements.hpp"
@@ -70,7 +71,7 @@ void plan_script(PlannedJob& planned, const verify::ScriptLine& script, const Jo
   job.words.insert(job.words.end(), script.arguments.begin(), script.arguments.end());
   job.script_variables = script.environment;
   if (!script.environment.empty())
-    planned.notes.emplace_back("the torchrun line runs as one worker");
+    planned.notes.emplace_back("the torchrun line runs as one process on each host");
   if (std::ranges::any_of(job.words,
                           [](auto& word) { return word.starts_with("--checkpoint-dir"); })) {
     planned.notes.emplace_back(
@@ -79,6 +80,24 @@ void plan_script(PlannedJob& planned, const verify::ScriptLine& script, const Jo
         "--checkpoint-dir if the port added that flag");
   }
   if (options.no_proof || job.stack != "torch_xla") job.proof.clear();
+}
+
+/// For the stacks that have no checkpoints, compiling is most of what a preemption costs.
+const char* cache_variable_of(std::string_view stack) {
+  if (stack == "vllm") return "VLLM_XLA_CACHE_PATH";
+  return stack == "colabfold" ? "JAX_COMPILATION_CACHE_DIR" : "";
+}
+
+void plan_for_several_hosts(PlannedJob& planned) {
+  Job& job = planned.job;
+  if (support::is_one_of(job.stack, {"vllm", "colabfold", "torch_tpu"})) {
+    throw support::Error(fmt::format("tpuport runs the {} stack on one host only", job.stack),
+                         "Choose a slice of one host, such as v6e-8.");
+  }
+  if (job.proof.empty()) return;
+  job.proof.clear();
+  planned.notes.emplace_back(
+      "no proof is run on a slice of several hosts; run `tpuport verify --chips 4` here first");
 }
 
 }  // namespace
@@ -112,31 +131,38 @@ fs::path root_to_upload(const fs::path& anchor) {
   return root;
 }
 
-PlannedJob plan_job(const JobOptions& options, bool is_rented) {
+PlannedJob plan_job(const JobOptions& options, const Site& site) {
   check_arguments(options.script_line);
   std::optional<verify::ScriptLine> script;
-  if (!options.script_line.empty()) script = verify::parse_script_line(options.script_line);
+  if (!options.script_line.empty())
+    script = verify::parse_script_line(with_module_for_program(options.script_line));
   const fs::path anchor = support::absolute_path(script ? script->anchor() : ".");
 
   PlannedJob planned = {.root = root_to_upload(anchor)};
-  const env::Needs needs =
+  env::Needs needs =
       needs_of(options, fs::is_directory(anchor) ? anchor : anchor.parent_path(), planned.root);
   Job& job = planned.job;
   job.directory = fs::current_path().lexically_relative(planned.root).generic_string();
   job.stack = options.stack.value_or(std::string(
       env::stack_name(script ? env::stack_of(script->target, script->is_module, planned.root)
                              : env::stack_of(needs))));
-  job.device = options.device.value_or(is_rented ? "tpu" : "auto");
+  job.device = options.device.value_or(site.is_rented ? "tpu" : "auto");
   job.version = support::version();
   job.variables["TPUPORT_DEVICE"] = job.device;
+  if (options.fsdp) job.variables["TPUPORT_FSDP"] = "1";
+  if (options.port) job.forward = parse_forward(*options.port, std::nullopt);
   if (job.stack == "keras") job.variables["KERAS_BACKEND"] = "jax";
+
+  if (site.is_rented) job.cache_variable = cache_variable_of(job.stack);
+  if (script) plan_script(planned, *script, options);
+  if (site.workers > 1) plan_for_several_hosts(planned);
+  adapt_to_program(planned, needs, options, site);
 
   if (options.python && !RE2::FullMatch(*options.python, R"(\d+\.\d+(?:\.\d+)?)")) {
     job.environment.python = *options.python;
   } else {
     plan_packages(planned, needs, options);
   }
-  if (script) plan_script(planned, *script, options);
   return planned;
 }
 

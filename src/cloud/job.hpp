@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "cloud/forward.hpp"
+
 namespace tpuport::cloud {
 
 struct Environment {
@@ -26,7 +28,7 @@ struct Job {
   std::vector<std::string> words;
   /// The script line for `verify`; empty for no proof.
   std::vector<std::string> proof;
-  /// torch_xla, jax, keras, vllm or none.
+  /// One of `env::kStackNames`, or "none".
   std::string stack;
   /// As TPUPORT_DEVICE takes it.
   std::string device;
@@ -38,6 +40,9 @@ struct Job {
   std::map<std::string, std::string> script_variables;
   /// gs:// URLs to copy into the working directory.
   std::vector<std::string> downloads;
+  Forward forward;
+  /// The variable, if any, that is to name a folder for compiled programs among the checkpoints.
+  std::string cache_variable;
 };
 
 struct JobOptions {
@@ -49,6 +54,9 @@ struct JobOptions {
   std::optional<std::string> python;
   std::optional<std::string> device;
   std::vector<std::string> more_packages;
+  /// As `parse_forward` takes it.
+  std::optional<std::string> port;
+  bool fsdp = false;
   bool unpinned = false;
   bool no_proof = false;
 };
@@ -68,8 +76,16 @@ void check_arguments(const std::vector<std::string>& words);
 /// would take in much more than a project.
 std::filesystem::path root_to_upload(const std::filesystem::path& anchor);
 
-/// `is_rented` tells a TPU that tpuport creates from a machine of the user's, which may have none.
-PlannedJob plan_job(const JobOptions& options, bool is_rented);
+/// Where a job is to run.
+struct Site {
+  /// A TPU that tpuport creates, and not a machine of the user's, which may have none.
+  bool is_rented = false;
+  std::size_t workers = 1;
+  /// As a program counts them; 0 if that is not known.
+  int devices = 0;
+};
+
+PlannedJob plan_job(const JobOptions& options, const Site& site);
 
 /// The values of these variables here. Throws if one is not set.
 std::map<std::string, std::string> read_secrets(const std::vector<std::string>& names);

@@ -33,6 +33,11 @@ constexpr auto kOffers = std::to_array<Offer>({
     {"tpu7x", "tpu7x-standard", "ubuntu-accel-2404-amd64-tpu-tpu7x", "", "us-central1-c"},
 });
 
+/// In a slice of several hosts, on every generation.
+constexpr int kChipsPerHost = 4;
+/// Each has a connection and a thread here.
+constexpr std::size_t kMostHosts = 64;
+
 const Offer& offer_of(const fit::Slice& slice) {
   const auto* offer = std::ranges::find(kOffers, slice.chip->name, &Offer::chip);
   if (offer != kOffers.end()) return *offer;
@@ -48,28 +53,38 @@ void require(bool condition, const std::string& cause, const char* next_step) {
 
 std::string_view api_name(Api api) {
   if (api == Api::compute) return "compute";
+  if (api == Api::group) return "group";
   return api == Api::tpu_vm ? "tpu-vm" : "queued";
 }
 
+std::size_t host_count(const fit::Slice& slice) {
+  return slice.is_one_host() ? 1 : static_cast<std::size_t>(slice.chip_count / kChipsPerHost);
+}
+
 Api usual_api(const fit::Slice& slice, Provisioning provisioning) {
-  if (!offer_of(slice).machine_family.empty()) return Api::compute;
+  const Offer& offer = offer_of(slice);
+  const bool keeps_deadline = slice.is_one_host() || provisioning == Provisioning::flex_start;
+  if (!offer.machine_family.empty() && (keeps_deadline || offer.runtime_version.empty()))
+    return Api::compute;
   return provisioning == Provisioning::flex_start ? Api::queued : Api::tpu_vm;
 }
 
 void complete(Order& order) {
   const fit::Slice slice = fit::parse_slice(order.slice);
   const Offer& offer = offer_of(slice);
-  const bool on_compute = order.api == Api::compute;
+  const bool on_compute = is_on_compute(order.api);
   const std::string_view runtime = on_compute ? offer.image_family : offer.runtime_version;
-  require(slice.is_one_host(), fmt::format("{} spans several hosts", slice.name()),
-          "tpuport runs a job on one host. Choose a smaller slice.");
+  if (on_compute && !slice.is_one_host()) order.api = Api::group;
+  require(host_count(slice) <= kMostHosts,
+          fmt::format("{} has more than {} hosts", slice.name(), kMostHosts),
+          "Choose a smaller slice.");
   require(!runtime.empty(),
           fmt::format("{} has no {}", on_compute ? "Compute Engine" : "the TPU API", offer.chip),
           "Leave out --route.");
   require(order.api != Api::tpu_vm || order.provisioning != Provisioning::flex_start,
           "on the TPU API, flex-start needs a queued resource", "Pass --route queued.");
   require(on_compute || !order.iap, "--iap works only on Compute Engine",
-          "Choose a chip that Compute Engine has, such as v6e-1.");
+          "Pass --route compute, with a chip that it has, such as v6e.");
   require(order.disk_gb >= 20 && order.disk_gb <= 65'536,
           fmt::format("--disk-gb is {}", order.disk_gb), "Give a number from 20 to 65536.");
   for (const std::string& zone : order.zones) {
@@ -87,8 +102,9 @@ void complete(Order& order) {
 
 std::string machine_type(const Order& order) {
   const fit::Slice slice = fit::parse_slice(order.slice);
-  if (order.api != Api::compute) return slice.accelerator_type();
-  return fmt::format("{}-{}t", offer_of(slice).machine_family, slice.chip_count);
+  if (!is_on_compute(order.api)) return slice.accelerator_type();
+  return fmt::format("{}-{}t", offer_of(slice).machine_family,
+                     slice.is_one_host() ? slice.chip_count : kChipsPerHost);
 }
 
 std::string region_of(const std::string& zone) {

@@ -12,13 +12,18 @@
 
 namespace tpuport::cloud {
 
-/// The ways to a TPU. Only Compute Engine deletes one at a deadline.
-enum class Api : std::uint8_t { compute, tpu_vm, queued };
+/// The ways to a TPU: an instance or a group of them on Compute Engine, and a node or a queued
+/// resource on the TPU API. Google deletes only the first at a deadline.
+enum class Api : std::uint8_t { compute, group, tpu_vm, queued };
 
-inline constexpr std::array kApis = {Api::compute, Api::tpu_vm, Api::queued};
+inline constexpr std::array kApis = {Api::compute, Api::group, Api::tpu_vm, Api::queued};
 
-/// "compute", "tpu-vm" or "queued".
+/// "compute", "group", "tpu-vm" or "queued".
 std::string_view api_name(Api api);
+
+constexpr bool is_on_compute(Api api) {
+  return api == Api::compute || api == Api::group;
+}
 
 /// What a user asks for. Empty texts leave the choice to tpuport or to Google.
 struct Order {
@@ -42,10 +47,13 @@ struct Order {
   bool waits = false;
 };
 
-/// Compute Engine if it has the chip, else the TPU API.
+std::size_t host_count(const fit::Slice& slice);
+
+/// Compute Engine if it has the chip and will keep the deadline, else the TPU API if that has it.
 Api usual_api(const fit::Slice& slice, fit::Provisioning provisioning);
 
-/// Fills in the zones and the runtime, and throws if Google does not offer this.
+/// Fills in the zones and the runtime, makes a group of an instance for several hosts, and throws
+/// if Google does not offer this.
 void complete(Order& order);
 
 /// On Compute Engine, such as "ct6e-standard-1t"; on the TPU API, such as "v5litepod-1".

@@ -2,9 +2,11 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <re2/re2.h>
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <set>
 
 #include "support/error.hpp"
 #include "support/files.hpp"
@@ -16,7 +18,6 @@ namespace {
 namespace fs = std::filesystem;
 using Files = std::map<std::string, std::string>;
 
-constexpr std::string_view kCheckpoints = "checkpoints/";
 constexpr const char* kPartial = ".partial";
 constexpr int kLedgerVersion = 1;
 
@@ -39,6 +40,34 @@ Files files_under(const fs::path& folder, std::initializer_list<const char*> top
     }
   }
   return files;
+}
+
+/// One worker's share of a checkpoint, as anydevice names it.
+struct Part {
+  std::int64_t number = 0;
+  std::size_t parts = 0;
+};
+
+std::optional<Part> part_named(const std::string& name) {
+  static const RE2 pattern(R"((?:.*/)?checkpoint-(\d+)\.part-\d+-of-(\d+)\.ckpt)");
+  Part part;
+  if (!RE2::FullMatch(name, pattern, &part.number, &part.parts)) return std::nullopt;
+  return part;
+}
+
+/// The numbers of the checkpoints of which every part is there.
+std::set<std::int64_t> whole_ones(const Files& checkpoints) {
+  std::map<std::pair<std::int64_t, std::size_t>, std::size_t> counts;
+  std::set<std::int64_t> whole;
+  for (const auto& [name, path] : checkpoints) {
+    const auto part = part_named(name);
+    if (part && ++counts[{part->number, part->parts}] == part->parts) whole.insert(part->number);
+  }
+  return whole;
+}
+
+bool is_superseded(const Part& part, const std::set<std::int64_t>& whole) {
+  return whole.upper_bound(part.number) != whole.end();
 }
 
 support::Error cannot_write(const fs::path& path) {
@@ -108,6 +137,58 @@ class Courier {
 
 }  // namespace
 
+std::string prefix_of_worker(std::size_t worker) {
+  return worker == 0 ? "" : fmt::format("workers/{}/", worker);
+}
+
+Mirror mirror_of(const Record& record) {
+  return Mirror(record.folder() / "output");
+}
+
+Mirror Mirror::of_worker(std::size_t worker) const {
+  Mirror mirror(top_);
+  mirror.folder_ = support::absolute_path(top_ / prefix_of_worker(worker));
+  return mirror;
+}
+
+std::vector<Mirror> Mirror::all() const {
+  std::vector<Mirror> mirrors;
+  mirrors.push_back(of_worker(0));
+  std::error_code absent;
+  for (const auto& entry : fs::directory_iterator(top_ / "workers", absent)) {
+    if (std::size_t worker = 0;
+        RE2::FullMatch(entry.path().filename().native(), R"(([1-9]\d*))", &worker))
+      mirrors.push_back(of_worker(worker));
+  }
+  return mirrors;
+}
+
+Files Mirror::all_checkpoints() const {
+  Files merged;
+  for (const Mirror& mirror : all()) {
+    for (const auto& [name, path] : files_under(mirror.folder_, {"checkpoints"})) {
+      const auto [found, is_new] = merged.try_emplace(name, path);
+      // Another worker's thread may be dropping it.
+      std::error_code gone;
+      if (!is_new && fs::last_write_time(path, gone) > fs::last_write_time(found->second, gone))
+        found->second = path;
+    }
+  }
+  const auto whole = whole_ones(merged);
+  std::erase_if(merged, [&](const auto& file) {
+    const auto part = part_named(file.first);
+    return part && is_superseded(*part, whole) && !whole.contains(part->number);
+  });
+  return merged;
+}
+
+Files Mirror::lent_to(std::size_t worker) const {
+  Files lent = all_checkpoints();
+  lent.merge(files_under(top_, {"files"}));
+  for (const auto& [name, path] : of_worker(worker).outputs()) lent.erase(name);
+  return lent;
+}
+
 fs::path Mirror::log(std::size_t machine) const {
   return folder_ / "logs" / fmt::format("{}.txt", machine);
 }
@@ -168,30 +249,44 @@ void Mirror::finish_file() {
 
 void Mirror::keep_only(const Json& checkpoints) const {
   if (checkpoints.empty()) return;
+  const auto whole = whole_ones(all_checkpoints());
   for (const auto& [name, path] : files_under(folder_, {"checkpoints"})) {
+    // The copies of the other workers may be behind.
+    if (const auto part = part_named(name); part && !is_superseded(*part, whole)) continue;
     if (std::ranges::find(checkpoints, Json(name)) == checkpoints.end()) fs::remove(path);
   }
 }
 
 void Mirror::seed(const fs::path& results) const {
-  for (const auto& [name, path] : Mirror(results).outputs()) copy_whole(path, folder_ / name);
+  const fs::path top = support::absolute_path(results);
+  for (const Mirror& earlier : Mirror(top).all()) {
+    for (const auto& [name, path] : earlier.outputs())
+      copy_whole(path, top_ / fs::path(path).lexically_relative(top));
+  }
 }
 
 void Mirror::empty() const {
-  for (const char* name : {"files", "checkpoints", kPartial}) fs::remove_all(folder_ / name);
+  for (const Mirror& mirror : all()) {
+    for (const char* name : {"files", "checkpoints", kPartial})
+      fs::remove_all(mirror.folder_ / name);
+  }
 }
 
 Delivery deliver(const Mirror& mirror, const fs::path& results, const fs::path& ledger) {
-  const Files files = files_under(mirror.folder(), {"files", "checkpoints", "logs"});
+  Files files = mirror.all_checkpoints();
+  Delivery delivery = {.checkpoints = files.size()};
+  for (const Mirror& worker : mirror.all()) {
+    for (const auto& [name, path] : files_under(worker.folder(), {"files", "logs"})) {
+      files[fs::path(path).lexically_relative(support::absolute_path(mirror.folder()))] = path;
+      delivery.files += name.starts_with("files/") ? 1 : 0;
+    }
+  }
   // Else git would list the results, and the next run would upload them.
   if (!files.empty() && !fs::exists(results)) support::write_file(results / ".gitignore", "*\n");
   Courier courier(results, ledger);
-  Delivery delivery;
   for (const auto& [name, path] : files) {
     if (std::string got = courier.bring(name, path); got != name)
       delivery.renamed.push_back(std::move(got));
-    delivery.files += name.starts_with("files/") ? 1 : 0;
-    delivery.checkpoints += name.starts_with(kCheckpoints) ? 1 : 0;
   }
   courier.save_ledger();
   return delivery;

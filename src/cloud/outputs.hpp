@@ -9,14 +9,22 @@
 #include <vector>
 
 #include "cloud/frames.hpp"
+#include "cloud/record.hpp"
 #include "support/descriptor.hpp"
 
 namespace tpuport::cloud {
 
-/// Holds files/, checkpoints/ and logs/, as the machine and the bucket do.
+/// "workers/N/", below which a worker's output lies; "" for the first.
+std::string prefix_of_worker(std::size_t worker);
+
+/// Holds files/, checkpoints/ and logs/ of one worker, as the machine and the bucket do.
 class Mirror {
  public:
-  explicit Mirror(std::filesystem::path folder) : folder_(std::move(folder)) {}
+  explicit Mirror(std::filesystem::path folder) : top_(folder), folder_(std::move(folder)) {}
+
+  [[nodiscard]] Mirror of_worker(std::size_t worker) const;
+  /// Of each worker that has left anything, and of the first.
+  [[nodiscard]] std::vector<Mirror> all() const;
 
   [[nodiscard]] const std::filesystem::path& folder() const { return folder_; }
   [[nodiscard]] std::filesystem::path log(std::size_t machine) const;
@@ -24,16 +32,23 @@ class Mirror {
   /// The path of each file and checkpoint, by its name.
   [[nodiscard]] std::map<std::string, std::string> outputs() const;
 
+  /// The same for the checkpoints of all workers. Of two with one name, the newer; and no stray
+  /// parts of a checkpoint that a whole one has followed.
+  [[nodiscard]] std::map<std::string, std::string> all_checkpoints() const;
+
+  /// What a worker starts with that is not its own: the others' checkpoints, and the first's files.
+  [[nodiscard]] std::map<std::string, std::string> lent_to(std::size_t worker) const;
+
   /// The fields of a `follow` request that say what need not be sent again.
   [[nodiscard]] Json holdings(std::size_t machine) const;
 
   /// Stores what a frame of `follow` brings. Throws if a name would lead outside the folder.
   void take(const Json& header, std::string_view piece, std::size_t machine);
 
-  /// Starts from the output that another run delivered.
+  /// Starts every worker from the output that another run delivered.
   void seed(const std::filesystem::path& results) const;
 
-  /// Removes all but the logs.
+  /// Removes all but the logs, of every worker.
   void empty() const;
 
  private:
@@ -41,10 +56,14 @@ class Mirror {
   void finish_file();
   void keep_only(const Json& checkpoints) const;
 
+  /// The folder of the first worker.
+  std::filesystem::path top_;
   std::filesystem::path folder_;
   Json file_header_;
   support::Descriptor file_;
 };
+
+Mirror mirror_of(const Record& record);
 
 struct Delivery {
   std::size_t files = 0;
@@ -53,8 +72,8 @@ struct Delivery {
   std::vector<std::string> renamed;
 };
 
-/// Copies the mirror to `results`. Only what an earlier delivery wrote, as `ledger` records, and
-/// nobody has changed since, is ever replaced.
+/// Copies the mirror to `results`, with the checkpoints of all workers in one folder. Only what an
+/// earlier delivery wrote, as `ledger` records, and nobody has changed since, is ever replaced.
 Delivery deliver(const Mirror& mirror, const std::filesystem::path& results,
                  const std::filesystem::path& ledger);
 

@@ -16,7 +16,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kVersion = 1;
+constexpr int kVersion = 2;
 constexpr Seconds kLongestMargin = 600;
 constexpr std::size_t kLongestHint = 24;
 
@@ -44,23 +44,18 @@ Value read_versioned(const fs::path& path) {
 
 }  // namespace
 
-JobState read_job_state(const Json& document) {
-  JobState state = {.stage = text_at(document, "/stage"),
-                    .ending = text_at(document, "/ending"),
-                    .cause = text_at(document, "/cause"),
-                    .proof = text_at(document, "/proof"),
-                    .saved = text_at(document, "/saved") == "true"};
-  if (document.contains("exit_code") && document["exit_code"].is_number_integer())
-    state.exit_code = document["exit_code"].get<int>();
-  return state;
-}
-
 Machine* Record::machine() {
   return machines.empty() || machines.back().gone != 0 ? nullptr : &machines.back();
 }
 
 const Machine* Record::machine() const {
   return machines.empty() || machines.back().gone != 0 ? nullptr : &machines.back();
+}
+
+std::size_t Record::worker_count() const {
+  std::size_t count = 1;
+  for (const Machine& machine : machines) count = std::max(count, machine.workers.size());
+  return count;
 }
 
 Seconds Record::stop_time() const {
@@ -90,6 +85,12 @@ fs::path Record::folder() const {
 
 void Record::save() const {
   write_versioned(folder() / "run.json", *this);
+}
+
+void Record::end(JobState state) {
+  if (state.proof.empty()) state.proof = outcome.proof;
+  outcome = std::move(state);
+  save();
 }
 
 std::string new_run_name(const std::string& hint) {

@@ -5,11 +5,13 @@
 
 #include <filesystem>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "cloud/cargo.hpp"
 #include "cloud/job.hpp"
+#include "cloud/job_state.hpp"
 #include "cloud/order.hpp"
 #include "cloud/route.hpp"
 #include "support/descriptor.hpp"
@@ -24,29 +26,12 @@ struct Machine {
   Seconds ready = 0;
   /// When Google said that it does not exist.
   Seconds gone = 0;
-  std::string address;
+  /// Empty until it can be reached, and for a plain SSH host.
+  std::vector<Worker> workers;
   std::string user;
   /// Set before the job is started, so it means "may have started".
   bool has_job = false;
 };
-
-/// A job's progress, as the machine reports it.
-struct JobState {
-  /// setup, check, proof or job; empty before the start.
-  std::string stage;
-  /// Empty while it runs. finished, failed, stopped, deadline, shutdown, lost; or deleted, if
-  /// someone deleted the machine.
-  std::string ending;
-  std::optional<int> exit_code;
-  /// Why it did not get to the script.
-  std::string cause;
-  /// passed, failed or inconclusive; empty if there was none.
-  std::string proof;
-  /// Whether everything is in the bucket.
-  bool saved = false;
-};
-
-JobState read_job_state(const Json& document);
 
 struct Record {
   std::string name;
@@ -68,6 +53,8 @@ struct Record {
   std::vector<Machine> machines;
   int preemptions = 0;
   JobState outcome;
+  /// The workers that could not save to the bucket, and whose output came from them instead.
+  std::set<std::size_t> fetched_directly;
   /// When no machine was left and the results had been delivered.
   Seconds closed = 0;
 
@@ -75,6 +62,9 @@ struct Record {
   /// The last machine, unless it is known to be gone.
   [[nodiscard]] Machine* machine();
   [[nodiscard]] const Machine* machine() const;
+  [[nodiscard]] bool has_job() const { return machine() != nullptr && machine()->has_job; }
+  /// Of each of its machines; 1 until one was reached.
+  [[nodiscard]] std::size_t worker_count() const;
   /// When the job is stopped, so that its results can be copied before the deadline.
   [[nodiscard]] Seconds stop_time() const;
   [[nodiscard]] Seconds machine_seconds() const;
@@ -85,6 +75,8 @@ struct Record {
   /// `tpuport down` creates it to have the process that holds the run end it.
   [[nodiscard]] std::filesystem::path stop_file() const { return folder() / "stop"; }
   void save() const;
+  /// Sets the outcome, keeping an earlier proof, and saves.
+  void end(JobState state);
 };
 
 /// Such as "train-3f9a1c", fit for a label and for a machine's name.

@@ -24,20 +24,26 @@ inline void to_json(Json& document, const JobState& state) {
   document = {{"stage", state.stage}, {"ending", state.ending}, {"cause", state.cause},
               {"proof", state.proof}, {"saved", state.saved},   {"exit_code", nullptr}};
   if (state.exit_code) document["exit_code"] = *state.exit_code;
+  if (state.worker) document["worker"] = *state.worker;
 }
 
 NLOHMANN_JSON_SERIALIZE_ENUM(Api, {{Api::compute, "compute"},
+                                   {Api::group, "group"},
                                    {Api::tpu_vm, "tpu-vm"},
                                    {Api::queued, "queued"}})
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Place, zone, name)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Machine, place, asked, ready, gone, address, user, has_job)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Worker, name, address, inner_address)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Forward, local, remote)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Machine, place, asked, ready, gone, workers, user, has_job)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Order, project, owner, slice, api, provisioning, zones, runtime,
                                    disk_gb, network, subnet, service_account, iap, os_login, waits)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Environment, python, version, packages, constraints, cpu_torch)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, directory, words, proof, stack, device, version,
-                                   environment, variables, script_variables, downloads)
+                                   environment, variables, script_variables, downloads, forward,
+                                   cache_variable)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Cargo, code, data, links)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Record, name, began, deadline, host, order, per_hour, bucket,
-                                   job, secrets, results, machines, preemptions, outcome, closed)
+                                   job, secrets, results, machines, preemptions, outcome,
+                                   fetched_directly, closed)
 
 }  // namespace tpuport::cloud

@@ -46,6 +46,13 @@ bool rules_out(const Refusal& refusal, const std::string& tried, const std::stri
   return refusal.quota_scope() == QuotaScope::project || region_of(zone) == region_of(tried);
 }
 
+bool is_reachable(const Sighting& sighting, const Order& order) {
+  const auto has_address = [](const Worker& worker) { return !worker.address.empty(); };
+  return sighting.condition == Condition::ready &&
+         sighting.workers.size() >= host_count(fit::parse_slice(order.slice)) &&
+         std::ranges::all_of(sighting.workers, has_address);
+}
+
 /// A call that only reads is asked again when Google does not answer.
 auto patiently(const auto& call) {
   for (int tries = 1;; ++tries) {
@@ -125,6 +132,7 @@ void Rental::create(const Blueprint& blueprint) {
       if (!is_among(refusal.reason(), {unreachable, exists, missing, other})) throw;
       const auto sighting = look();
       if (sighting && sighting->run == record_.name) {
+        if (sighting->is_remnant) throw;
         observer_.progress("gcloud failed, but the machine was created");
         return;
       }
@@ -165,8 +173,7 @@ void Rental::await_machine() {
     if (sighting->run != record_.name)
       throw Refusal(sighting->place.name + " already exists, and is not this run's.",
                     gcloud_.project());
-    if (sighting->condition == Condition::ready && !sighting->address.empty())
-      return learn_access(*sighting);
+    if (is_reachable(*sighting, record_.order)) return learn_access(*sighting);
     if (now() > limit)
       throw Refusal("Insufficient capacity: the request is still queued.", gcloud_.project());
     if (std::exchange(last_state, sighting->state) != sighting->state)
@@ -185,21 +192,27 @@ void Rental::learn_access(const Sighting& sighting) {
                          "Please report this. Until then, --route tpu-vm has a watchdog instead.");
   }
 
-  Words keys;
-  for (int polls = 0; keys.empty() && polls < kPollsForHostKeys; ++polls) {
+  pin_keys(sighting);
+  machine.user = login_name();
+  machine.workers = sighting.workers;
+  record_.save();
+}
+
+void Rental::pin_keys(const Sighting& sighting) const {
+  std::vector<Words> keys(sighting.workers.size());
+  const auto lacks_some = [&] { return std::ranges::any_of(keys, &Words::empty); };
+  for (int polls = 0; lacks_some() && polls < kPollsForHostKeys; ++polls) {
     pause(std::min(polls, 1));
     try {
-      keys = patiently([&] { return route_->host_keys(machine.place); });
+      keys = patiently([&] { return route_->host_keys(sighting); });
     } catch (const Refusal&) {
       break;  // An organisation may forbid guest attributes.
     }
   }
-  if (keys.empty())
+  if (lacks_some())
     observer_.warn("the machine published no host key, so its first one is trusted");
-  pin_host_keys(record_, keys);
-  machine.user = login_name();
-  machine.address = sighting.address;
-  record_.save();
+  for (std::size_t i = 0; i < keys.size(); ++i)
+    pin_host_keys(record_, sighting.workers[i], keys[i]);
 }
 
 std::string Rental::login_name() const {
@@ -259,8 +272,13 @@ Blueprint Rental::blueprint(const std::string& zone) const {
           .acts_alone = !record_.bucket.empty()};
 }
 
-Words Rental::create_line(const Blueprint& blueprint) const {
-  return gcloud_.line(route_->create_words(blueprint));
+std::vector<Words> Rental::lines(const Blueprint& blueprint) const {
+  std::vector<Words> lines = route_->preparations(blueprint);
+  lines.push_back(route_->create_words(blueprint));
+  lines.push_back(route_->delete_words(blueprint.place));
+  std::ranges::move(route_->clearances(blueprint.place), std::back_inserter(lines));
+  for (Words& words : lines) words = gcloud_.line(words);
+  return lines;
 }
 
 Words Rental::delete_line(const Place& place) const {

@@ -31,7 +31,8 @@ class Rental {
 
   /// What the next machine in `zone` is made from.
   [[nodiscard]] Blueprint blueprint(const std::string& zone) const;
-  [[nodiscard]] Words create_line(const Blueprint& blueprint) const;
+  /// Every command that creates or deletes it, in order.
+  [[nodiscard]] std::vector<Words> lines(const Blueprint& blueprint) const;
   [[nodiscard]] Words delete_line(const Place& place) const;
 
  private:
@@ -41,6 +42,7 @@ class Rental {
   /// Gives false if it cannot be told whether a machine was left.
   bool clear_after(const Refusal& refusal);
   void learn_access(const Sighting& sighting);
+  void pin_keys(const Sighting& sighting) const;
   [[nodiscard]] std::string login_name() const;
   [[nodiscard]] Seconds patience() const;
 

@@ -30,6 +30,7 @@ std::string files_option(const Words& entries) {
 
 std::unique_ptr<Route> make_route(Api api, const Gcloud& gcloud) {
   if (api == Api::compute) return make_compute_route(gcloud);
+  if (api == Api::group) return make_group_route(gcloud);
   return api == Api::tpu_vm ? make_node_route(gcloud) : make_queued_route(gcloud);
 }
 
@@ -47,7 +48,11 @@ void delete_surely(const Route& route, const Gcloud& gcloud, const Place& place)
   };
   for (int tries = 0; tries < kDeleteTries && !is_hopeless; ++tries) {
     pause(tries);
-    attempt([&] { return gcloud.find(route.delete_words(place)).has_value(); });
+    attempt([&] {
+      std::ignore = gcloud.find(route.delete_words(place));
+      for (const Words& words : route.clearances(place)) std::ignore = gcloud.find(words);
+      return true;
+    });
     if (attempt([&] { return !route.describe(place); })) return;
   }
   throw support::Error(
@@ -76,7 +81,7 @@ Words words_for(std::string_view command, const Place& place, const Words& optio
 
 void add_common_options(Words& words, const Blueprint& blueprint) {
   const Order& order = blueprint.order;
-  const bool on_compute = order.api == Api::compute;
+  const bool on_compute = is_on_compute(order.api);
   words.push_back(
       fmt::format("--labels={}={},{}={}", kRunLabel, blueprint.run, kOwnerLabel, order.owner));
   words.push_back(fmt::format(
@@ -84,7 +89,8 @@ void add_common_options(Words& words, const Blueprint& blueprint) {
       order.os_login ? "TRUE" : "FALSE"));
   Words files;
   if (!order.os_login) files.push_back("ssh-keys=" + blueprint.keys_file.string());
-  if (!on_compute) files.push_back("startup-script=" + blueprint.startup_file.string());
+  if (order.api != Api::compute)
+    files.push_back("startup-script=" + blueprint.startup_file.string());
   if (!files.empty()) words.push_back(files_option(files));
   if (!order.network.empty()) words.push_back("--network=" + order.network);
   if (!order.subnet.empty())
@@ -98,13 +104,15 @@ void read_labels(Sighting& sighting, const Json& resource) {
   sighting.owner = labels.value(kOwnerLabel, "");
 }
 
-std::vector<std::string> published_keys(const Gcloud& gcloud, std::string_view command,
-                                        const Place& place) {
-  std::vector<std::string> keys;
+std::vector<Words> published_keys(const Gcloud& gcloud, std::string_view command,
+                                  const Place& place, std::size_t workers) {
+  std::vector<Words> keys(workers);
   const auto entries = gcloud.find(words_for(command, place, {"--query-path=hostkeys/"}));
   for (const Json& entry : entries.value_or(Json::array())) {
     std::string key = fmt::format("{} {}", text_at(entry, "/key"), text_at(entry, "/value"));
-    if (RE2::FullMatch(key, "[a-z0-9@.-]+ [A-Za-z0-9+/=]+")) keys.push_back(std::move(key));
+    const std::size_t worker = entry.value("worker_id", std::size_t{0});
+    if (worker < workers && RE2::FullMatch(key, "[a-z0-9@.-]+ [A-Za-z0-9+/=]+"))
+      keys[worker].push_back(std::move(key));
   }
   return keys;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
-// One interface to Compute Engine, the TPU API's nodes, and its queued resources.
+// One interface to Compute Engine's instances and groups, the TPU API's nodes, and its queued
+// resources.
 
 #include <cstdint>
 #include <filesystem>
@@ -25,6 +26,15 @@ struct Place {
   bool operator==(const Place&) const = default;
 };
 
+/// One host of a slice.
+struct Worker {
+  /// On Compute Engine, the instance's.
+  std::string name;
+  /// As seen from here, and from the other workers.
+  std::string address;
+  std::string inner_address;
+};
+
 /// All that goes into one create.
 struct Blueprint {
   Order order;
@@ -35,7 +45,7 @@ struct Blueprint {
   Seconds patience = 0;
   /// Holds "USER:KEY", for the machine's metadata.
   std::filesystem::path keys_file;
-  /// Holds the watchdog, for the TPU API.
+  /// Holds the watchdog, where Google keeps no deadline.
   std::filesystem::path startup_file;
   /// Whether the machine must be able to write to a bucket and to delete itself.
   bool acts_alone = false;
@@ -56,10 +66,12 @@ struct Sighting {
   /// In Google's word, such as "PREEMPTED".
   std::string state;
   Condition condition = Condition::pending;
-  std::string address;
+  std::vector<Worker> workers;
+  /// Whether the machine was deleted, and only what it was made from is left.
+  bool is_remnant = false;
   /// Whether Google will delete it at a deadline.
   bool expires = false;
-  /// Why a queued resource failed.
+  /// Why a queued resource or a group failed.
   std::string failure;
 };
 
@@ -69,6 +81,11 @@ class Route {
 
   [[nodiscard]] virtual Words create_words(const Blueprint& blueprint) const = 0;
   [[nodiscard]] virtual Words delete_words(const Place& place) const = 0;
+  /// The commands that come before the create, and after the delete. What they make costs nothing.
+  [[nodiscard]] virtual std::vector<Words> preparations(const Blueprint& /*blueprint*/) const {
+    return {};
+  }
+  [[nodiscard]] virtual std::vector<Words> clearances(const Place& /*place*/) const { return {}; }
 
   /// Returns once the request has been granted or queued. Even if it throws, a machine may exist.
   virtual void create(const Blueprint& blueprint) const = 0;
@@ -76,8 +93,8 @@ class Route {
   [[nodiscard]] virtual std::optional<Sighting> describe(const Place& place) const = 0;
   /// Those of every zone that answered.
   [[nodiscard]] virtual std::vector<Sighting> list() const = 0;
-  /// Lines such as "ssh-ed25519 AAAA"; none until the machine has published them.
-  [[nodiscard]] virtual std::vector<std::string> host_keys(const Place& place) const = 0;
+  /// For each worker, lines such as "ssh-ed25519 AAAA"; none until it has published them.
+  [[nodiscard]] virtual std::vector<Words> host_keys(const Sighting& sighting) const = 0;
   /// Whether a machine that is gone was taken by Google, and not deleted by someone.
   [[nodiscard]] virtual bool was_reclaimed(const Place& place) const = 0;
 };

@@ -5,6 +5,7 @@
 
 #include "cloud/refusal.hpp"
 #include "cloud/route_parts.hpp"
+#include "support/parallel.hpp"
 #include "support/text.hpp"
 
 namespace tpuport::cloud {
@@ -19,25 +20,10 @@ std::string_view model_name(fit::Provisioning provisioning) {
   return provisioning == fit::Provisioning::flex_start ? "FLEX_START" : "STANDARD";
 }
 
-Sighting read_instance(const Json& instance) {
-  Sighting sighting = {
-      .api = Api::compute,
-      .place = {last_part(text_at(instance, "/zone")), text_at(instance, "/name")},
-      .type = last_part(text_at(instance, "/machineType")),
-      .state = text_at(instance, "/status"),
-      .address = text_at(instance, "/networkInterfaces/0/accessConfigs/0/natIP"),
-      .expires = text_at(instance, "/scheduling/instanceTerminationAction") == "DELETE" &&
-                 !text_at(instance, "/scheduling/maxRunDuration/seconds").empty()};
-  read_labels(sighting, instance);
-  if (sighting.address.empty())
-    sighting.address = text_at(instance, "/networkInterfaces/0/networkIP");
-  if (sighting.state == "RUNNING") {
-    sighting.condition = Condition::ready;
-  } else if (!support::is_one_of(sighting.state,
-                                 {"PENDING", "PROVISIONING", "STAGING", "REPAIRING"})) {
-    sighting.condition = Condition::dead;
-  }
-  return sighting;
+bool belongs_to_a_group(const Json& instance) {
+  return std::ranges::any_of(
+      instance.value(Json::json_pointer("/metadata/items"), Json::array()),
+      [](const Json& item) { return text_at(item, "/key") == "created-by"; });
 }
 
 class ComputeRoute final : public Route {
@@ -45,24 +31,16 @@ class ComputeRoute final : public Route {
   explicit ComputeRoute(Gcloud gcloud) : gcloud_(std::move(gcloud)) {}
 
   [[nodiscard]] Words create_words(const Blueprint& blueprint) const override {
-    const Order& order = blueprint.order;
     Words words = words_for(
         "compute instances create", blueprint.place,
-        {"--machine-type=" + machine_type(order), "--image-project=ubuntu-os-accelerator-images",
-         "--image-family=" + order.runtime, fmt::format("--boot-disk-size={}GB", order.disk_gb),
-         "--maintenance-policy=TERMINATE",
-         fmt::format("--provisioning-model={}", model_name(order.provisioning)),
-         "--instance-termination-action=DELETE",
+        {"--instance-termination-action=DELETE",
          fmt::format("--max-run-duration={}s", duration_until(blueprint.deadline, kShortestRun))});
-    if (order.provisioning == fit::Provisioning::flex_start) {
+    add_instance_options(words, blueprint);
+    if (blueprint.order.provisioning == fit::Provisioning::flex_start) {
       const Seconds wait =
           std::min(duration_until(blueprint.patience, kShortestQueue), kLongestQueue);
       words.push_back(fmt::format("--request-valid-for-duration={}s", wait));
-      words.emplace_back("--reservation-affinity=none");
     }
-    if (blueprint.acts_alone) words.emplace_back("--scopes=storage-rw,compute-rw,logging-write");
-    if (order.iap) words.emplace_back("--no-address");
-    add_common_options(words, blueprint);
     // Only an operation that is read separately gives its error as JSON, with a code.
     words.emplace_back("--async");
     return words;
@@ -97,13 +75,14 @@ class ComputeRoute final : public Route {
   [[nodiscard]] std::vector<Sighting> list() const override {
     std::vector<Sighting> found;
     const std::string filter = fmt::format("--filter=labels.{}:*", kOwnerLabel);
-    for (const Json& instance : gcloud_.json({"compute", "instances", "list", filter}))
-      found.push_back(read_instance(instance));
+    for (const Json& instance : gcloud_.json({"compute", "instances", "list", filter})) {
+      if (!belongs_to_a_group(instance)) found.push_back(read_instance(instance));
+    }
     return found;
   }
 
-  [[nodiscard]] std::vector<std::string> host_keys(const Place& place) const override {
-    return published_keys(gcloud_, "compute instances get-guest-attributes", place);
+  [[nodiscard]] std::vector<Words> host_keys(const Sighting& sighting) const override {
+    return instance_keys(gcloud_, sighting);
   }
 
   /// A preempted instance vanishes just as a deleted one does; only the operations differ.
@@ -125,6 +104,53 @@ class ComputeRoute final : public Route {
 };
 
 }  // namespace
+
+Sighting read_instance(const Json& instance) {
+  Sighting sighting = {
+      .api = Api::compute,
+      .place = {last_part(text_at(instance, "/zone")), text_at(instance, "/name")},
+      .type = last_part(text_at(instance, "/machineType")),
+      .state = text_at(instance, "/status"),
+      .expires = text_at(instance, "/scheduling/instanceTerminationAction") == "DELETE" &&
+                 !text_at(instance, "/scheduling/maxRunDuration/seconds").empty()};
+  read_labels(sighting, instance);
+  const std::string outer = text_at(instance, "/networkInterfaces/0/accessConfigs/0/natIP");
+  const std::string inner = text_at(instance, "/networkInterfaces/0/networkIP");
+  sighting.workers = {{sighting.place.name, outer.empty() ? inner : outer, inner}};
+  if (sighting.state == "RUNNING") {
+    sighting.condition = Condition::ready;
+  } else if (!support::is_one_of(sighting.state,
+                                 {"PENDING", "PROVISIONING", "STAGING", "REPAIRING"})) {
+    sighting.condition = Condition::dead;
+  }
+  return sighting;
+}
+
+void add_instance_options(Words& words, const Blueprint& blueprint) {
+  const Order& order = blueprint.order;
+  words.insert(
+      words.end(),
+      {"--machine-type=" + machine_type(order), "--image-project=ubuntu-os-accelerator-images",
+       "--image-family=" + order.runtime, fmt::format("--boot-disk-size={}GB", order.disk_gb),
+       "--maintenance-policy=TERMINATE",
+       fmt::format("--provisioning-model={}", model_name(order.provisioning))});
+  if (order.provisioning == fit::Provisioning::flex_start)
+    words.emplace_back("--reservation-affinity=none");
+  // A group's watchdog needs the right to delete it.
+  if (blueprint.acts_alone || order.api == Api::group)
+    words.emplace_back("--scopes=storage-rw,compute-rw,logging-write");
+  if (order.iap) words.emplace_back("--no-address");
+  add_common_options(words, blueprint);
+}
+
+std::vector<Words> instance_keys(const Gcloud& gcloud, const Sighting& sighting) {
+  std::vector<Words> keys(sighting.workers.size());
+  support::parallel_for(keys.size(), [&](std::size_t i) {
+    keys[i] = published_keys(gcloud, "compute instances get-guest-attributes",
+                             {sighting.place.zone, sighting.workers[i].name}, 1)[0];
+  });
+  return keys;
+}
 
 std::unique_ptr<Route> make_compute_route(const Gcloud& gcloud) {
   return std::make_unique<ComputeRoute>(gcloud);

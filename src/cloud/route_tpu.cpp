@@ -23,10 +23,14 @@ Sighting read_node(const Json& node) {
   Sighting sighting = {.api = Api::tpu_vm,
                        .place = place_of(node),
                        .type = text_at(node, "/acceleratorType"),
-                       .state = text_at(node, "/state"),
-                       .address = text_at(node, "/networkEndpoints/0/accessConfig/externalIp")};
+                       .state = text_at(node, "/state")};
   read_labels(sighting, node);
-  if (sighting.address.empty()) sighting.address = text_at(node, "/networkEndpoints/0/ipAddress");
+  for (const Json& endpoint : node.value("networkEndpoints", Json::array())) {
+    const std::string outer = text_at(endpoint, "/accessConfig/externalIp");
+    const std::string inner = text_at(endpoint, "/ipAddress");
+    sighting.workers.push_back({fmt::format("{}-w{}", sighting.place.name, sighting.workers.size()),
+                                outer.empty() ? inner : outer, inner});
+  }
   if (sighting.state == "READY") {
     sighting.condition = Condition::ready;
   } else if (support::is_one_of(sighting.state, {"PREEMPTED", "TERMINATED", "STOPPING", "STOPPED",
@@ -80,8 +84,9 @@ class NodeRoute : public Route {
     return found;
   }
 
-  [[nodiscard]] std::vector<std::string> host_keys(const Place& place) const override {
-    return published_keys(gcloud_, "compute tpus tpu-vm get-guest-attributes", place);
+  [[nodiscard]] std::vector<Words> host_keys(const Sighting& sighting) const override {
+    return published_keys(gcloud_, "compute tpus tpu-vm get-guest-attributes", sighting.place,
+                          sighting.workers.size());
   }
 
   /// What Google preempts here stays listed until it is deleted.

@@ -81,7 +81,7 @@ void set_clock(cloud::Record& record, cloud::Seconds duration) {
 
 void plan_rental(RunPlan& plan, const fs::path& root) {
   const MachineOptions& machine = plan.options.machine;
-  cloud::Order& order = plan.record.order = order_from(machine);
+  cloud::Order& order = plan.record.order;
   plan_budget(plan, root);
   const cloud::Identity identity =
       plan.options.dry_run
@@ -93,10 +93,11 @@ void plan_rental(RunPlan& plan, const fs::path& root) {
   order.owner = identity.owner();
   plan_bucket(plan);
   if (order.api != cloud::Api::compute) {
-    plan.warnings.emplace_back(
-        "nothing on the TPU API guarantees deletion. A watchdog on the machine deletes it at the "
+    plan.warnings.push_back(fmt::format(
+        "nothing {} guarantees deletion. A watchdog on the machine deletes it at the "
         "deadline, but only if the machine is alive and has the right to. Check with `tpuport "
-        "status`.");
+        "status`.",
+        order.api == cloud::Api::group ? "in a group of instances" : "on the TPU API"));
   }
 
   set_clock(plan.record, plan.duration);
@@ -106,8 +107,7 @@ void plan_rental(RunPlan& plan, const fs::path& root) {
   if (plan.new_bucket)
     plan.commands = {
         cloud::Gcloud(order.project).line(cloud::create_bucket_words(order, *plan.new_bucket))};
-  plan.commands.push_back(rental.create_line(first));
-  plan.commands.push_back(rental.delete_line(first.place));
+  std::ranges::move(rental.lines(first), std::back_inserter(plan.commands));
 }
 
 void plan_host(RunPlan& plan) {
@@ -121,6 +121,14 @@ void plan_host(RunPlan& plan) {
   plan.record.host = *options.host;
   plan.duration =
       static_cast<cloud::Seconds>(std::ceil(options.max_hours.value_or(0) * kSecondsPerHour));
+}
+
+cloud::Site site_of(const RunOptions& options, const cloud::Order& order) {
+  if (options.host) return {.workers = cloud::workers_of_host(*options.host).size()};
+  const fit::Slice slice = fit::parse_slice(order.slice);
+  return {.is_rented = true,
+          .workers = cloud::host_count(slice),
+          .devices = slice.chip_count * slice.chip->devices};
 }
 
 /// Better said now than found out on a machine that costs money.
@@ -186,9 +194,13 @@ RunPlan plan_run(const RunOptions& options) {
     throw Error(fmt::format("--from {} holds no results", *options.from),
                 "Name a run's folder, such as tpuport-results/train-3f9a1c.");
   }
-  const cloud::PlannedJob planned = cloud::plan_job(options.job, !options.host);
+  const cloud::Order order = options.host ? cloud::Order() : order_from(options.machine);
+  const cloud::PlannedJob planned = cloud::plan_job(options.job, site_of(options, order));
+  if (const int port = planned.job.forward.local;
+      port != 0 && !options.dry_run && !cloud::is_free(port))
+    throw Error(fmt::format("port {} is taken here", port), "Choose another with --port.");
 
-  RunPlan plan = {.options = options, .warnings = planned.notes};
+  RunPlan plan = {.options = options, .record = {.order = order}, .warnings = planned.notes};
   cloud::Record& record = plan.record;
   record.name =
       cloud::new_run_name((planned.script.empty() ? planned.root : planned.script).stem());

@@ -7,6 +7,7 @@
 #include "cloud/agent.hpp"
 #include "cloud/bucket.hpp"
 #include "cloud/inventory.hpp"
+#include "support/parallel.hpp"
 
 namespace tpuport::commands {
 namespace {
@@ -20,13 +21,29 @@ bool ask_google(RunStatus& run) {
   const auto sighting = cloud::make_route(record.order.api, cloud::Gcloud(record.order.project))
                             ->describe(record.machine()->place);
   run.machine_state = sighting ? sighting->state : "gone";
-  if (sighting) return sighting->condition == cloud::Condition::ready;
+  if (sighting && !sighting->is_remnant) return sighting->condition == cloud::Condition::ready;
   if (const auto completion =
           record.bucket.empty() ? std::nullopt : cloud::read_completion(record)) {
-    run.job = completion->state;
-    record.machine()->gone = completion->time;
+    run.job = *completion;
+    record.machine()->gone = static_cast<cloud::Seconds>(completion->ended);
   }
   return false;
+}
+
+void ask_workers(RunStatus& run) {
+  const std::size_t count = run.record.worker_count();
+  std::vector<cloud::JobState> states(count);
+  std::vector<std::string> tables(count);
+  const auto ask = [&](std::size_t worker) {
+    const auto [state, usage] =
+        cloud::Agent(cloud::endpoint_of(run.record, worker), run.record.name).status();
+    states[worker] = cloud::read_job_state(state);
+    tables[worker] = usage;
+  };
+  support::parallel_for(count, ask, count);
+  run.job = cloud::combine(states);
+  for (const std::string& table : tables)
+    std::ranges::copy(cloud::parse_usage(table), std::back_inserter(run.usage));
 }
 
 RunStatus status_of(const cloud::Record& record, std::vector<std::string>& problems) {
@@ -34,9 +51,7 @@ RunStatus status_of(const cloud::Record& record, std::vector<std::string>& probl
   if (record.machine() == nullptr) return run;
   try {
     if ((!record.is_rented() || ask_google(run)) && record.machine()->has_job) {
-      const auto [state, usage] = cloud::Agent(cloud::endpoint_of(record), record.name).status();
-      run.job = cloud::read_job_state(state);
-      run.usage = cloud::parse_usage(usage);
+      ask_workers(run);
     }
   } catch (const support::Error& error) {
     problems.push_back(fmt::format("{}: {}", record.name, error.what()));

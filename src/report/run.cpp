@@ -57,6 +57,8 @@ std::vector<std::string> next_words(const RunResult& result) {
   const Record& record = result.record;
   const std::string folder = support::display_path(record.results);
   if (record.outcome.ending == "finished") return {"ls", "-R", folder};
+  if (record.outcome.ending == "failed" && record.outcome.worker)
+    return {"tpuport", "logs", "--worker", std::to_string(*record.outcome.worker), record.name};
   if (record.outcome.ending == "failed" || result.delivery.checkpoints == 0)
     return {"tpuport", "logs", record.name};
   std::vector<std::string> words = {"tpuport", "run", "--from", folder};
@@ -100,8 +102,10 @@ std::string duration_text(cloud::Seconds seconds) {
 
 std::string job_text(const cloud::JobState& job) {
   if (job.ending == "failed") {
-    return job.exit_code ? fmt::format("failed with exit code {}", *job.exit_code)
-                         : fmt::format("failed ({})", job.cause.substr(0, job.cause.find('\n')));
+    const std::string where = job.worker ? fmt::format(" on worker {}", *job.worker) : "";
+    return job.exit_code
+               ? fmt::format("failed{} with exit code {}", where, *job.exit_code)
+               : fmt::format("failed{} ({})", where, job.cause.substr(0, job.cause.find('\n')));
   }
   if (job.ending == "deadline") return "reached its time limit";
   if (job.ending == "deleted") return "had its TPU deleted";
@@ -152,6 +156,8 @@ Json to_json(const Record& record, const cloud::JobState& job) {
           {"stage", text_or_null(job.stage)},
           {"exit_code", job.exit_code ? Json(*job.exit_code) : Json()},
           {"cause", text_or_null(job.cause)},
+          {"workers", record.worker_count()},
+          {"failed_worker", job.ending == "failed" && job.worker ? Json(*job.worker) : Json()},
           {"proof", text_or_null(job.proof)},
           {"host", text_or_null(record.host)},
           {"chip", text_or_null(record.order.slice)},

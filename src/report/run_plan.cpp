@@ -33,10 +33,13 @@ std::size_t count_files(const cloud::Cargo& cargo) {
 std::vector<Row> rental_rows(const RunPlan& plan) {
   const cloud::Order& order = plan.record.order;
   const bool is_enforced = order.api == cloud::Api::compute;
+  const std::size_t hosts = cloud::host_count(fit::parse_slice(order.slice));
   return {{"Machine",
-           fmt::format("{}, {}: {} on {}, in project {}", order.slice,
+           fmt::format("{}, {}: {}{} on {}, in project {}", order.slice,
                        fit::provisioning_name(order.provisioning), cloud::machine_type(order),
-                       is_enforced ? "Compute Engine" : "the TPU API", order.project)},
+                       hosts > 1 ? fmt::format(", {} hosts,", hosts) : "",
+                       cloud::is_on_compute(order.api) ? "Compute Engine" : "the TPU API",
+                       order.project)},
           {"Zones", listed(order.zones)},
           {"Price", plan.price ? fmt::format("about ${:.2f} an hour ({})", plan.price->per_hour,
                                              plan.price->source)
@@ -74,6 +77,9 @@ std::string plan_text(const RunPlan& plan, support::Painter paint) {
     rows.push_back({"Ignored", listed(selection.ignored) + "; --data sends what the job needs"});
   for (const auto& [path, reason] : selection.held_back)
     rows.push_back({"Held back", fmt::format("{}: {}", path, reason)});
+  if (const cloud::Forward& forward = record.job.forward; forward.local != 0)
+    rows.push_back(
+        {"Port", fmt::format("127.0.0.1:{} here, over SSH while attached", forward.local)});
   if (!record.secrets.empty()) rows.push_back({"Variables", listed(record.secrets)});
   if (!record.bucket.empty())
     rows.push_back({"Bucket", record.bucket + (plan.new_bucket ? ", in a new bucket" : "")});
@@ -98,8 +104,12 @@ Json plan_json(std::string_view command, const RunPlan& plan) {
   document["max_seconds"] = plan.duration > 0 ? Json(plan.duration) : Json();
   document["price_per_hour"] = plan.price ? Json(plan.price->per_hour) : Json();
   document["max_cost"] = plan.most_cost ? Json(*plan.most_cost) : Json();
+  if (record.is_rented())
+    document["workers"] = cloud::host_count(fit::parse_slice(record.order.slice));
+  document["words"] = record.job.words;
   document["stack"] = record.job.stack;
   document["packages"] = record.job.environment.packages;
+  document["constraints"] = record.job.environment.constraints;
   document["upload"] = {{"files", count_files(plan.selection.cargo)},
                         {"bytes", plan.selection.bytes}};
   document["held_back"] = to_json(plan.selection.held_back);

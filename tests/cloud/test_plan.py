@@ -86,7 +86,9 @@ def test_what_is_held_back_and_how_to_send_it(plan, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["--chip", "v6e-16"], "spans several hosts"),
+        (["--chip", "v5p-1024"], "more than 64 hosts"),
+        (["--chip", "v6e-16", "--stack", "vllm"], "on one host only"),
+        (["--port", "70000"], "is not a port"),
         (["--chip", "v5e", "--route", "compute"], "Compute Engine has no v5e"),
         (["--route", "tpu-vm", "--flex-start"], "needs a queued resource"),
         (["--max-hours", "nan"], "--max-hours is nan"),
@@ -113,3 +115,52 @@ def test_a_script_with_a_token_in_it_is_refused(plan):
         "train.py would not be uploaded"
         in plan(files={"train.py": f"t = '{TOKEN}'"})["error"]["cause"]
     )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "route", "words"),
+    [
+        (["--chip", "v6e-16"], "tpu-vm", "--accelerator-type=v6e-16"),
+        (["--chip", "v6e-16", "--flex-start"], "group", "--max-run-duration="),
+        (["--chip", "v6e-32", "--route", "compute"], "group", "--accelerator-topology=4x8"),
+        (["--chip", "tpu7x-16", "--on-demand"], "group", "--machine-type=tpu7x-standard-4t"),
+    ],
+)
+def test_the_route_to_several_hosts(plan, arguments, route, words):
+    document = plan(*arguments)
+    assert (document["route"], words in str(document["commands"])) == (route, True)
+    assert document["workers"] > 1
+    assert any("verify --chips" in warning for warning in document["warnings"])
+
+
+def test_a_server_line_is_checked_and_kept_to_the_loopback(plan):
+    serve = ("vllm", "serve", "m", "--host=::")
+    document = plan(line=(*serve, "--enforce-eager"))
+    assert document["stack"] == "vllm"
+    assert document["words"][2:] == ["serve", "m", "--enforce-eager", "--host", "127.0.0.1"]
+    assert [warning[:15] for warning in document["warnings"][:2]] == [
+        "--enforce-eager",
+        "the context is ",
+    ]
+    files = {"server.yaml": "quantization: gptq"}
+    refused = plan(files=files, line=(*serve, "--config", "server.yaml"))
+    assert "cannot load gptq" in refused["error"]["cause"]
+    assert "needs 4 devices" in plan(line=(*serve, "-tp", "2", "-dp", "2"))["error"]["cause"]
+    assert "uses 2 of 4" in str(plan("--chip", "v6e-4", line=(*serve, "-tp", "2"))["warnings"])
+
+
+def test_colabfold(plan):
+    line = ("colabfold_batch", "in.fasta", "out")
+    document = plan(line=(*line, "--amber", "--use-gpu-relax"))
+    assert document["words"] == ["-m", "colabfold.batch", "in.fasta", "out", "--amber"]
+    assert {"colabfold[alphafold]==1.6.3", "colabfold[openmm]==1.6.3", "jax[tpu]"} < set(
+        document["packages"]
+    )
+    assert "openmm" not in str(plan(line=line)["packages"])
+    assert "no --no-amber" in plan(line=(*line, "--no-amber"))["error"]["cause"]
+
+
+def test_a_port_for_torch_xla_needs_no_other_for_torch_tpu(plan):
+    files = {"requirements-tpu.txt": "einops\ntorch-xla[tpu]==2.9.0\ntorch==2.9.0\n"}
+    packages = plan("--stack", "torch_tpu", files=files)["packages"]
+    assert packages == ["einops", "torch", "torch-tpu==0.2.0", "tpu-info"]

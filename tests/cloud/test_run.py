@@ -140,7 +140,7 @@ def test_a_laptop_that_wakes_to_find_the_address_reused_closes_the_run(rig, coun
     run.wait()
     rig.preempt()
     path, record = record_of(rig)
-    record["machines"][0]["address"] = rig.add_host("stranger").address
+    record["machines"][0]["workers"][0]["address"] = rig.add_host("stranger").address
     path.write_text(json.dumps(record))
     rig("down")
     assert rig.machines.all == {}

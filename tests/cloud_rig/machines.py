@@ -1,6 +1,6 @@
 """Compute Engine and the TPU API. Each machine that they create is a real sshd."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from .google import ApiError, route
 from .vm import Vm
@@ -17,7 +17,14 @@ class Machine:
     zone: str
     name: str
     document: dict
-    vm: Vm | None = None
+    vms: list[Vm] = field(default_factory=list)
+    #: The managed group that an instance belongs to.
+    group: str | None = None
+
+
+def host_count(accelerator_type):
+    chip, _, size = accelerator_type.rpartition("-")
+    return 1 if int(size) <= 8 else int(size) // (8 if chip in ("v4", "v5p") else 4)
 
 
 class Machines:
@@ -34,15 +41,18 @@ class Machines:
         self.operations = {}
 
     def vms(self):
-        return [machine.vm for machine in self.all.values() if machine.vm and machine.vm.is_on]
+        return [vm for machine in self.all.values() for vm in machine.vms if vm.is_on]
 
     def preempt(self):
         for machine in list(self.all.values()):
-            if machine.kind == "instances":
+            for vm in machine.vms:
+                vm.power_off()
+            if machine.group:
+                machine.document["status"] = "TERMINATED"
+            elif machine.kind == "instances":
                 self.remove("instances", machine.zone, machine.name)
                 self.record(machine.zone, machine.name, "compute.instances.preempted")
             elif machine.kind == "nodes":
-                machine.vm.power_off()
                 machine.document["state"] = "PREEMPTED"
             else:
                 machine.document["state"] = {"state": "SUSPENDED"}
@@ -52,16 +62,16 @@ class Machines:
             raise ApiError(404, f"The resource 'zones/{zone}/{kind}/{name}' was not found")
         return self.all[kind, zone, name]
 
-    def add(self, kind, zone, name, document, metadata=None):
+    def add(self, kind, zone, name, document, metadata=None, hosts=1):
         if (kind, zone, name) in self.all:
             raise ApiError(409, f"The resource 'zones/{zone}/{kind}/{name}' already exists")
-        vm = self.boot(metadata) if metadata is not None else None
-        self.all[kind, zone, name] = Machine(kind, zone, name, document, vm)
+        vms = [] if metadata is None else [self.boot(metadata) for _ in range(hosts)]
+        self.all[kind, zone, name] = Machine(kind, zone, name, document, vms)
         self.most_at_once = max(self.most_at_once, len({key[1:] for key in self.all}))
-        return vm
+        return self.all[kind, zone, name]
 
     def remove(self, kind, zone, name):
-        if vm := self.find(kind, zone, name).vm:
+        for vm in self.find(kind, zone, name).vms:
             vm.power_off()
         del self.all[kind, zone, name]
 
@@ -73,9 +83,10 @@ class Machines:
         return zone not in self.failures or self.failure_leaves_machine
 
     def host_keys(self, kind, zone, name):
-        algorithm, key = self.find(kind, zone, name).vm.published_key.split()[:2]
-        items = [{"namespace": "hostkeys", "key": algorithm, "value": key}]
-        return {"queryPath": "hostkeys/", "queryValue": {"items": items}}
+        """For each worker."""
+        keys = (vm.published_key.split() for vm in self.find(kind, zone, name).vms)
+        items = ({"namespace": "hostkeys", "key": key[0], "value": key[1]} for key in keys)
+        return [{"queryPath": "hostkeys/", "queryValue": {"items": [item]}} for item in items]
 
     # Compute Engine
 
@@ -105,15 +116,26 @@ class Machines:
         link = f"{BASE}/{project}/global/images/{family}"
         return {"selfLink": link, "image": {"selfLink": link}}
 
+    def add_instance(self, place, zone, body):
+        link = f"{place}/instances/{body['name']}"
+        document = {**body, "zone": place, "selfLink": link, "status": "RUNNING"}
+        metadata = {item["key"]: item["value"] for item in body["metadata"]["items"]}
+        machine = self.add("instances", zone, body["name"], document, metadata)
+        address = machine.vms[0].address
+        document["networkInterfaces"] = [
+            {"networkIP": address, "accessConfigs": [{"natIP": address}]}
+        ]
+        return machine
+
+    @route(f"GET {ZONE}/instances")
+    def list_zone(self, request, project, zone):
+        return {"items": [one.document for one in self.of_kind("instances") if one.zone == zone]}
+
     @route(f"POST {ZONE}/instances")
     def insert_instance(self, request, project, zone):
         body, place = request.json, f"{BASE}/{project}/zones/{zone}"
         if self.will_exist("instances", zone, body):
-            link = f"{place}/instances/{body['name']}"
-            document = {**body, "zone": place, "selfLink": link, "status": "RUNNING"}
-            metadata = {item["key"]: item["value"] for item in body["metadata"]["items"]}
-            vm = self.add("instances", zone, body["name"], document, metadata)
-            document["networkInterfaces"] = [{"accessConfigs": [{"natIP": vm.address}]}]
+            self.add_instance(place, zone, body)
         operation = self.record(zone, body["name"], "insert", project)
         answer = {**operation, "status": "RUNNING"}
         if zone in self.failures:
@@ -137,7 +159,7 @@ class Machines:
 
     @route(f"GET {ZONE}/instances/([^/]+)/getGuestAttributes")
     def instance_attributes(self, request, project, zone, name):
-        return self.host_keys("instances", zone, name)
+        return self.host_keys("instances", zone, name)[0]
 
     @route(f"DELETE {ZONE}/instances/([^/]+)")
     def delete_instance(self, request, project, zone, name):
@@ -165,8 +187,11 @@ class Machines:
 
     def add_node(self, place, zone, name, body):
         document = {**body, "name": f"{place}/nodes/{name}", "state": "READY"}
-        vm = self.add("nodes", zone, name, document, body["metadata"])
-        document["networkEndpoints"] = [{"accessConfig": {"externalIp": vm.address}}]
+        hosts = host_count(body["acceleratorType"])
+        document["networkEndpoints"] = [
+            {"ipAddress": vm.address, "accessConfig": {"externalIp": vm.address}}
+            for vm in self.add("nodes", zone, name, document, body["metadata"], hosts).vms
+        ]
 
     @route(f"POST {LOCATION}/nodes")
     def create_node(self, request, project, zone):
@@ -208,7 +233,7 @@ class Machines:
 
     @route(f"POST {LOCATION}/nodes/([^/]+):getGuestAttributes")
     def node_attributes(self, request, project, zone, name):
-        return {"guestAttributes": [self.host_keys("nodes", zone, name)]}
+        return {"guestAttributes": self.host_keys("nodes", zone, name)}
 
     @route(f"DELETE {LOCATION}/(nodes|queuedResources)/([^/]+)")
     def delete_resource(self, request, project, zone, kind, name):

@@ -10,6 +10,7 @@ import threading
 import time
 
 from .google import Account, Google
+from .groups import Groups
 from .machines import Machines
 from .network import (
     GCLOUD,
@@ -81,7 +82,8 @@ class Rig:
 
         self.account, self.storage = Account(PROJECT, USER), Storage()
         self.machines = Machines(self._boot)
-        self.google = Google([self.account, self.machines, self.storage])
+        self.groups = Groups(self.machines)
+        self.google = Google([self.account, self.machines, self.groups, self.storage])
         threading.Thread(target=self.google.serve_forever, args=(0.05,), daemon=True).start()
 
         self.project.mkdir()
@@ -122,6 +124,9 @@ class Rig:
     def _new_vm(self, keys, startup="", variables=None):
         number = len(self.vms) + 2
         folder, environment = self.folder / f"vm{number}", {**self._shared, **(variables or {})}
+        # The machines share gcloud's settings, but must not share its scratch files.
+        for kind in ("RSYNC", "TRACKER"):
+            environment[f"CLOUDSDK_STORAGE_{kind}_FILES_DIRECTORY"] = str(folder / kind.lower())
         address = f"127.0.0.{number}"
         vm = Vm(folder, address, self._sshd, environment, keys, startup, lambda: self.watch())
         self.vms.append(vm)
@@ -168,7 +173,7 @@ class Rig:
         return self(command, "--output-format", "json", *arguments, **options).json
 
     def copied_checkpoints(self):
-        return sorted(path.name for path in self.state.glob("runs/*/output/checkpoints/*"))
+        return sorted(path.name for path in self.state.glob("runs/*/output/**/checkpoints/*"))
 
     def results(self):
         """The folder of the only run."""

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import json
 import os
+import re
 import shutil
 import subprocess
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from .folder import CHECKPOINTS, Folder, Output, stamp_of, write_json
+from .folder import CHECKPOINTS, Folder, Output, stamp_of
 from .programs import RemoteError
 
+_PART = re.compile(r"checkpoint-(\d+)\.part-\d+-of-(\d+)\.ckpt$")
 
-def _storage(*words: str | Path) -> None:
+
+def _storage(*words: str | Path) -> str:
     result = subprocess.run(
         ["gcloud", "storage", *words, "--quiet"],
         stdin=subprocess.DEVNULL,
@@ -22,20 +27,51 @@ def _storage(*words: str | Path) -> None:
     if result.returncode != 0:
         text = result.stderr.decode(errors="replace")
         raise RemoteError(text[max(text.rfind("ERROR:"), 0) :].strip())
+    return os.fsdecode(result.stdout)
+
+
+def _matching(verb: str, pattern: str) -> str:
+    try:
+        return _storage(verb, pattern)
+    except RemoteError as error:
+        if "matched no objects" not in str(error):
+            raise
+        return ""
+
+
+def _prefix(worker: int) -> str:
+    return f"workers/{worker}/" if worker else ""
+
+
+def _newest_whole(names: list[str]) -> int:
+    """The number of the newest checkpoint of which every part is there; -1 if there is none."""
+    parts = {match[0]: match for match in map(_PART.search, names) if match}
+    counts = Counter((int(match[1]), int(match[2])) for match in parts.values())
+    return max((number for (number, all_), n in counts.items() if n == all_), default=-1)
 
 
 class Bucket:
-    def __init__(self, url: str, folder: Folder, log: Path) -> None:
-        self._url = url
+    """One worker's share of the run's folder there."""
+
+    def __init__(self, folder: Folder, request: dict[str, Any]) -> None:
+        self._top = request["bucket"] + "/"
+        self._machine = request["machine"]
+        self._worker, self._workers = request["worker"], request["workers"]
+        self._url = self._top + _prefix(self._worker)
         self._folder = folder
-        self._log = log
+        self._log = folder.log(self._machine)
         self._staging = folder.path / ".staging"
         self._held: dict[str, list[int]] = {}
 
     def restore(self) -> None:
-        """Takes over what earlier machines left."""
-        own_log = f"^logs/{self._log.name}$"
-        _storage("rsync", "--recursive", "--exclude", own_log, self._url, self._folder.path)
+        """Takes what earlier machines left, with the others' checkpoints and the first's files."""
+        self._staging.mkdir(exist_ok=True)
+        others_files = rf"^workers/(?!{self._worker}/)\d+/files/.*"
+        unwanted = rf"^(workers/\d+/)?logs/.*|^done/.*|{others_files}"
+        _storage("rsync", "--recursive", "--exclude", unwanted, self._top, self._staging)
+        others = (worker for worker in range(self._workers) if worker != self._worker)
+        self._folder.count_as_uploaded(*(path for one in others for path in self._adopt(one)))
+        self._adopt(self._worker)
         self._held = {name: output.stamp for name, output in self._folder.outputs().items()}
 
     def save(self, *, job_is_running: bool) -> None:
@@ -46,7 +82,10 @@ class Bucket:
         shutil.copy(self._log, self._staging / "logs")
         new = {name: out for name, out in outputs.items() if self._held.get(name) != out.stamp}
         staged = {n: out.stamp for n, out in new.items() if self._stage(n, out, job_is_running)}
-        _storage("cp", "--recursive", *sorted(self._staging.iterdir()), self._url + "/")
+        # The files go first, so that they are never older than a checkpoint that is there.
+        for tops in (("files", "logs"), ("checkpoints",)):
+            if sources := [self._staging / top for top in tops if (self._staging / top).exists()]:
+                _storage("cp", "--recursive", *sources, self._url)
         shutil.rmtree(self._staging)
         self._held.update(staged)
         missed = new.keys() - staged.keys()
@@ -55,17 +94,47 @@ class Bucket:
         if not any(name.startswith(CHECKPOINTS) for name in missed):
             self._drop([n for n in self._held if n.startswith(CHECKPOINTS) and n not in outputs])
 
-    def mark_complete(self, state: dict[str, Any]) -> None:
-        marker = self._folder.path / "done.json"
-        write_json(marker, {"version": 1, **state})
-        _storage("cp", marker, self._url + "/")
+    def mark_complete(self, state: dict[str, Any]) -> bool:
+        """Gives whether all workers have; the last to see that writes done.json."""
+        states = [state]
+        if self._workers > 1:
+            self._put(f"done/{self._machine}-{self._worker}.json", {**state, "of": self._worker})
+            states = sorted(self.endings(), key=lambda one: one["of"])
+        if len(states) == self._workers:
+            self._put("done.json", {"version": 2, "workers": states})
+        return len(states) == self._workers
+
+    def endings(self) -> list[dict[str, Any]]:
+        """The last states of the workers of this slice that have ended."""
+        text = _matching("cat", f"{self._top}done/{self._machine}-*.json")
+        return [json.loads(line) for line in text.splitlines()]
+
+    def _put(self, name: str, document: dict[str, Any]) -> None:
+        marker = self._folder.path / ".marker"
+        marker.write_text(json.dumps(document) + "\n")
+        _storage("cp", marker, self._top + name)
+
+    def _adopt(self, worker: int) -> list[Path]:
+        """Moves what was restored of a worker's output into place."""
+        source = self._staging / _prefix(worker)
+        targets = []
+        for path in [*source.glob("files/**/*"), *source.glob("checkpoints/**/*")]:
+            if path.is_file():
+                targets.append(self._folder.path / path.relative_to(source))
+                targets[-1].parent.mkdir(parents=True, exist_ok=True)
+                path.replace(targets[-1])
+        return targets
 
     def _drop(self, names: list[str]) -> None:
+        if any(map(_PART.search, names)):
+            # The other workers' copies may be behind.
+            whole = _newest_whole(_matching("ls", self._top + "**.ckpt").splitlines())
+            names = [n for n in names if not (part := _PART.search(n)) or int(part[1]) < whole]
         # Forgotten first: one that stays behind costs storage, and must not fail every later save.
         for name in names:
             del self._held[name]
         if names:
-            _storage("rm", *(f"{self._url}/{name}" for name in names))
+            _storage("rm", *(self._url + name for name in names))
 
     def _stage(self, name: str, output: Output, job_is_running: bool) -> bool:
         """A link keeps a checkpoint that the job drops meanwhile; other files may change."""

@@ -22,12 +22,22 @@ def _with_jax() -> "tuple[str, float]":
     return next(iter(product.devices())).platform.upper(), float(product[0, 0])
 
 
+def _with_torch_tpu() -> "tuple[str, float]":
+    import torch
+
+    if not hasattr(torch, "tpu"):
+        sys.exit("tpuport: TorchTPU found no chip, and has no other device")
+    ones = torch.ones(_SIZE, _SIZE, device="tpu")
+    return "TPU", (ones @ ones)[0, 0].item()
+
+
 def main(stack: str, wanted: str) -> None:
     # Else each falls back to the CPU with a warning, and hides why the chip did not start.
     if wanted == "tpu":
         os.environ.setdefault("PJRT_DEVICE", "TPU")
         os.environ.setdefault("JAX_PLATFORMS", "tpu,cpu")
-    device, value = _with_torch_xla() if stack == "torch_xla" else _with_jax()
+    with_torch = {"torch_xla": _with_torch_xla, "torch_tpu": _with_torch_tpu}
+    device, value = with_torch.get(stack, _with_jax)()
     if value != _SIZE:
         sys.exit(f"tpuport: a matrix product on the {device} gave {value}, not {_SIZE}")
     if wanted == "tpu" and device != "TPU":

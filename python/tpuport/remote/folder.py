@@ -8,6 +8,7 @@ import os
 import stat
 import time
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -56,6 +57,7 @@ class Folder:
         self.uploaded_file = self.path / "uploaded.json"
         self.stop_request = self.path / "stop"
         self.alive_lock = self.path / "alive.lock"
+        self._last_read: tuple[list[int] | None, dict[str, Any]] = None, {}
 
     def log(self, machine: int) -> Path:
         return self.path / "logs" / f"{machine}.txt"
@@ -69,21 +71,35 @@ class Folder:
         return {"ending": "lost", **read_json(self.state_file)}
 
     def checkpoints(self) -> dict[str, Output]:
-        return {name: output for name, output in self._walk("checkpoints") if "/." not in name}
+        """Without those that are being written, and those that other workers lent."""
+        return {n: out for n, out in self._changed("checkpoints").items() if "/." not in n}
 
     def outputs(self) -> dict[str, Output]:
         """The project's new and changed files, then the checkpoints."""
-        uploaded = read_json(self.uploaded_file)
         # Listed first, so that the files are at least as new as the newest checkpoint.
         checkpoints = self.checkpoints()
-        files = {n: out for n, out in self._walk("files") if uploaded.get(n) != out.stamp}
-        return {**files, **checkpoints}
+        return {**self._changed("files"), **checkpoints}
 
-    def count_as_uploaded(self, top: Path) -> None:
-        """Keeps a download out of the outputs."""
-        files = self._walk("files")
-        added = {name: out.stamp for name, out in files if top in (out.path, *out.path.parents)}
+    def count_as_uploaded(self, *tops: Path) -> None:
+        """Keeps these files or folders out of the outputs, unless the job changes them."""
+        wanted = set(tops)
+        added = {
+            name: output.stamp
+            for name, output in chain(self._walk("files"), self._walk("checkpoints"))
+            if not wanted.isdisjoint((output.path, *output.path.parents))
+        }
         write_json(self.uploaded_file, {**read_json(self.uploaded_file), **added})
+
+    def _changed(self, top: str) -> dict[str, Output]:
+        uploaded = self._uploaded()
+        return {name: out for name, out in self._walk(top) if uploaded.get(name) != out.stamp}
+
+    def _uploaded(self) -> dict[str, Any]:
+        """Asked several times a second, and as long as the project's list of files."""
+        stamp = stamp_of(self.uploaded_file.stat()) if self.uploaded_file.exists() else None
+        if stamp != self._last_read[0]:
+            self._last_read = stamp, read_json(self.uploaded_file)
+        return self._last_read[1]
 
     def _is_supervised(self) -> bool:
         with self.alive_lock.open("rb") as file:

@@ -16,6 +16,7 @@ from .folder import CopyTimer, Folder, locked, write_json
 from .programs import RemoteError, Runner
 
 _TRIES = 4
+_PAUSES_BETWEEN_LOOKS = 6
 _RUN_NOTEBOOK = (
     "import sys; from tpuport.probe.script import run_notebook; "
     "del sys.argv[0]; run_notebook(sys.argv[0])"
@@ -35,13 +36,14 @@ class Supervisor:
         self._variables: dict[str, str] = {}
         self._python = ""
         self._stop_reason: str | None = None
+        self._all_have_saved = False
         self._timer = CopyTimer(folder)
+        self._looked = time.monotonic()
 
-        log = folder.log(request["machine"])
-        self._log = log.open("ab", buffering=0)
+        self._log = folder.log(request["machine"]).open("ab", buffering=0)
         secrets = request["secrets"].values()
         self._runner = Runner(self._log.write, self._tick, secrets, request["grace"])
-        self._bucket = Bucket(request["bucket"], folder, log) if request["bucket"] else None
+        self._bucket = Bucket(folder, request) if request["bucket"] else None
         self._stop_at = time.time() + request["seconds"] if request["seconds"] is not None else None
         self._state: dict[str, Any] = {}
         self._update(stage="setup", uses_bucket=self._bucket is not None)
@@ -50,13 +52,14 @@ class Supervisor:
         # A machine that is preempted shuts down, and so sends this to every process.
         signal.signal(signal.SIGTERM, lambda *_: setattr(self, "_stop_reason", "shutdown"))
         code = self._attempt()
+        ended = time.time()
         if code != 0 and self._stop_reason is None:
             time.sleep(0.5)  # A shutdown may reach the job first.
         ending = self._stop_reason or ("finished" if code == 0 else "failed")
-        last = {"ending": ending, "exit_code": code}
+        last = {"ending": ending, "exit_code": code, "ended": ended}
         saved = self._bucket is not None and self._save_all(self._bucket, last)
         self._update(**last, saved=saved)
-        if saved and ending != "shutdown" and self._request["delete_self"]:
+        if self._all_have_saved and self._request["delete_self"]:
             self._delete_self()
 
     def _attempt(self) -> int | None:
@@ -89,11 +92,25 @@ class Supervisor:
                 self._bucket.save(job_is_running=True)
             except (RemoteError, OSError) as error:
                 self._runner.say(f"could not save to the bucket, and will try again: {error}")
-        if self._stop_reason is None and self._folder.stop_request.exists():
+        if self._stop_reason is None and (
+            self._folder.stop_request.exists() or self._is_forsaken()
+        ):
             self._stop_reason = "stopped"
         if self._stop_reason is None and self._stop_at is not None and time.time() > self._stop_at:
             self._stop_reason = "deadline"
         return self._stop_reason is not None
+
+    def _is_forsaken(self) -> bool:
+        """Whether the job has gone wrong on another worker, which this one would wait for."""
+        is_due = time.monotonic() - self._looked > _PAUSES_BETWEEN_LOOKS * self._request["pause"]
+        if not (is_due and self._bucket and self._request["workers"] > 1):
+            return False
+        try:
+            return any(state["ending"] != "finished" for state in self._bucket.endings())
+        except (RemoteError, OSError):
+            return False
+        finally:
+            self._looked = time.monotonic()
 
     def _set_up(self) -> None:
         if self._bucket:
@@ -159,6 +176,8 @@ class Supervisor:
             **self._job["script_variables"],
             **self._variables,
         }
+        if name := self._job["cache_variable"]:
+            variables.setdefault(name, str(self._folder.path / "checkpoints" / "compiled"))
         return self._runner.run([self._python, *words], self._directory, variables)
 
     def _save_all(self, bucket: Bucket, last: dict[str, Any]) -> bool:
@@ -167,7 +186,7 @@ class Supervisor:
             try:
                 bucket.save(job_is_running=False)
                 if last["ending"] != "shutdown":
-                    bucket.mark_complete({**self._state, **last, "ended": time.time()})
+                    self._all_have_saved = bucket.mark_complete({**self._state, **last})
                 return True
             except (RemoteError, OSError) as error:
                 self._runner.say(f"could not save to the bucket: {error}")

@@ -46,6 +46,15 @@ def ported(rig):
     rig("port")
 
 
+def assert_uninterrupted(rig, python, *folders):
+    variables = {**os.environ, "TPUPORT_DEVICE": "xla", "GATE": str(rig.folder)}
+    subprocess.run([python, "train.py"], cwd=rig.project, env=variables, check=True)
+    wanted = torch.load(rig.project / "weights.pt")
+    for folder in folders:
+        got = torch.load(rig.results() / folder / "weights.pt")
+        torch.testing.assert_close(got, wanted, rtol=0, atol=0)
+
+
 @pytest.mark.usefixtures("ported")
 @pytest.mark.parametrize(("route", "proof"), [("compute", "passed"), ("tpu-vm", None)])
 def test_two_preemptions_leave_the_weights_of_an_uninterrupted_run(rig, xla_python, route, proof):
@@ -67,10 +76,27 @@ def test_two_preemptions_leave_the_weights_of_an_uninterrupted_run(rig, xla_pyth
     assert (result["preemptions"], result["proof"], rig.machines.all) == (2, proof, {})
     assert run.text.count("a matrix product ran on XLA:CPU") == 3
     assert run.text.count("resuming from") == 2
-    variables = {**os.environ, "TPUPORT_DEVICE": "xla", "GATE": str(rig.folder)}
-    subprocess.run([xla_python, "train.py"], cwd=rig.project, env=variables, check=True)
-    got, wanted = (torch.load(f / "weights.pt") for f in (rig.results() / "files", rig.project))
-    torch.testing.assert_close(got, wanted, rtol=0, atol=0)
+    assert_uninterrupted(rig, xla_python, "files")
+
+
+@pytest.mark.usefixtures("ported")
+def test_two_workers_save_in_parts_and_resume_together(rig, xla_python):
+    (rig.folder / "hold11").touch()
+    options = ["--chip", "v5p-16", "--device", "xla", "--python", xla_python]
+    run = rig.start("run", "--yes", *options, "--env", "GATE,TPUPORT_SAVE_EVERY_MINUTES", "train.py")
+
+    def has_whole_checkpoint():
+        numbers = [name.partition(".")[0] for name in rig.copied_checkpoints()]
+        return len(set(numbers)) < len(numbers)
+
+    run.until(lambda: "holding at 11" in run.text and has_whole_checkpoint())
+    rig.preempt()
+    (rig.folder / "hold11").unlink()
+    run.wait(0)
+
+    assert "resuming from" in run.text
+    assert (len(rig.vms), rig.machines.all) == (4, {})
+    assert_uninterrupted(rig, xla_python, "files", "workers/1/files")
 
 
 def test_a_rented_machine_that_does_not_use_its_chip_is_deleted_before_the_job(rig, xla_python):

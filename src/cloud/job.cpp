@@ -79,7 +79,8 @@ void plan_script(PlannedJob& planned, const verify::ScriptLine& script, const Jo
         "out "
         "--checkpoint-dir if the port added that flag");
   }
-  if (options.no_proof || job.stack != "torch_xla") job.proof.clear();
+  if (options.no_proof || !support::is_one_of(job.stack, {"torch_xla", "jax", "keras"}))
+    job.proof.clear();
 }
 
 /// For the stacks that have no checkpoints, compiling is most of what a preemption costs.

@@ -182,7 +182,7 @@ fit::Result fit(const FitOptions& options, const std::function<void(std::string_
   const fs::path root = project::find_root(script.anchor());
   const env::Stack stack =
       options.stack ? *options.stack
-                    : env::local_stack(env::stack_of(script.target, script.is_module, root));
+                    : env::local_stack(env::stack_to_trace(script.target, script.is_module, root));
   if (stack == env::Stack::jax && has_several(slices)) {
     throw support::Error("a JAX script can be sized only for one chip",
                          "Name the chip alone, as in --chip v6e, and give it one chip's batch.");

@@ -67,11 +67,10 @@ Subject subject_of(const VerifyOptions& options) {
   }
   script.synthetic_shapes = synthetic_shapes(options.data);
   const std::filesystem::path root = project::find_root(script.anchor());
-  const env::Stack stack = env::stack_of(script.target, script.is_module, root);
+  const env::Stack stack = env::stack_to_trace(script.target, script.is_module, root);
   script.stack = env::local_stack(stack);
   choose_chips(options, script);
-  env::Interpreter python = env::find_interpreter(
-      options.python, root, stack == env::Stack::keras ? stack : script.stack);
+  env::Interpreter python = env::find_interpreter(options.python, root, stack);
   return {std::move(script), std::move(python), deadline};
 }
 

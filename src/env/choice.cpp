@@ -5,6 +5,7 @@
 
 #include "env/imports.hpp"
 #include "project/packages.hpp"
+#include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
 
@@ -57,6 +58,15 @@ Stack stack_of(const std::string& target, bool is_module, const std::filesystem:
   const std::filesystem::path folder =
       is_module ? std::filesystem::current_path() : support::absolute_path(target).parent_path();
   return stack_of(read_needs(folder, root, {}));
+}
+
+Stack stack_to_trace(const std::string& target, bool is_module, const std::filesystem::path& root) {
+  const Stack stack = stack_of(target, is_module, root);
+  if (stack == Stack::vllm) {
+    throw support::Error(target + " uses vLLM, whose TPU build runs nowhere but on a TPU",
+                         "Size the model with `tpuport fit --model NAME`, then use `tpuport run`.");
+  }
+  return stack == Stack::torch_tpu ? local_stack(stack) : stack;
 }
 
 Stack stack_of(const Needs& needs) {

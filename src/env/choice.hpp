@@ -14,6 +14,9 @@ namespace tpuport::env {
 /// framework, by the project. `target` is a script or notebook, or a module's name.
 Stack stack_of(const std::string& target, bool is_module, const std::filesystem::path& root);
 
+/// The same, for running the script without a TPU. Throws if it is one that cannot be.
+Stack stack_to_trace(const std::string& target, bool is_module, const std::filesystem::path& root);
+
 /// For a whole project. One that has both PyTorch and JAX counts as PyTorch's.
 Stack stack_of(const Needs& needs);
 

@@ -66,7 +66,9 @@ class ModuleCollector {
       if (import->level == 0 || (module == "__init__" && import->parent != &file->module()))
         continue;
       // What a back end imports once it has started is most of the package, and all for torch.
-      if (!needs_back_end_ && module == "_xla" && function_of(*import) != nullptr) continue;
+      if (!needs_back_end_ && is_one_of(module, {"_xla", "_torch_tpu"}) &&
+          function_of(*import) != nullptr)
+        continue;
       add(import->module);
       for (const ast::Alias* alias : import->names) {
         if (import->module.empty()) add(alias->name);
@@ -127,7 +129,8 @@ RuntimeCopy copy_runtime(const Program& program, const RuntimeHome& home) {
 
   const FileSet for_jax = find_jax_files(program).all;
   ModuleCollector modules(std::ranges::any_of(references, [&](const ast::Expr* reference) {
-    return !for_jax.contains(&program.file_of(*reference));
+    return !for_jax.contains(&program.file_of(*reference)) &&
+           !last_name(program.qualified_name(*reference)).starts_with("vllm_");
   }));
   for (const ast::Expr* reference : references) {
     const std::string_view name = program.qualified_name(*reference);

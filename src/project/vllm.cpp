@@ -64,10 +64,10 @@ Objection to_weights(std::string_view name, std::string_view value) {
   }
   // Besides the names that it lists, those that vLLM first turns into one of them.
   const bool is_accepted =
-      name == "load-format"
-          ? value != "gguf"
-          : is_one_of(value, {"none", "compressed-tensors", "auto_awq", "fp8", "gpt_oss_mxfp4",
-                              "modelopt_fp4", "deepseek_v4_fp8", "awq", "awq_marlin", "mxfp4"});
+      name == "load-format" ? value != "gguf"
+                            : is_one_of(value, {"none", "unquantized", "compressed-tensors",
+                                                "auto_awq", "fp8", "gpt_oss_mxfp4", "modelopt_fp4",
+                                                "deepseek_v4_fp8", "awq", "awq_marlin", "mxfp4"});
   if (is_accepted) return std::nullopt;
   return VllmObjection{Kind::quantization, fmt::format("vllm-tpu cannot load {} weights", value),
                        kOtherWeights};

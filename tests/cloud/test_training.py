@@ -83,7 +83,8 @@ def test_two_preemptions_leave_the_weights_of_an_uninterrupted_run(rig, xla_pyth
 def test_two_workers_save_in_parts_and_resume_together(rig, xla_python):
     (rig.folder / "hold11").touch()
     options = ["--chip", "v5p-16", "--device", "xla", "--python", xla_python]
-    run = rig.start("run", "--yes", *options, "--env", "GATE,TPUPORT_SAVE_EVERY_MINUTES", "train.py")
+    options += ["--env", "GATE,TPUPORT_SAVE_EVERY_MINUTES"]
+    run = rig.start("run", "--yes", *options, "train.py")
 
     def has_whole_checkpoint():
         numbers = [name.partition(".")[0] for name in rig.copied_checkpoints()]
@@ -97,6 +98,15 @@ def test_two_workers_save_in_parts_and_resume_together(rig, xla_python):
     assert "resuming from" in run.text
     assert (len(rig.vms), rig.machines.all) == (4, {})
     assert_uninterrupted(rig, xla_python, "files", "workers/1/files")
+
+
+def test_a_jax_script_is_checked_and_proved_first(rig, jax_python, repository):
+    rig.write({"train.py": (repository / "tests/cases/jax_regression.py").read_text()})
+    rig("port")
+    options = ["--route", "tpu-vm", "--device", "xla", "--python", jax_python]
+    run = rig("run", "--yes", "--output-format", "json", *options, "train.py")
+    assert (run.json["status"], run.json["proof"]) == ("finished", "passed")
+    assert "a matrix product ran on XLA:CPU" in run.text
 
 
 def test_a_rented_machine_that_does_not_use_its_chip_is_deleted_before_the_job(rig, xla_python):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import os
 import sys
 from importlib.util import find_spec
@@ -99,6 +100,8 @@ def means_cuda() -> bool:
 def _decide(chosen: Selection) -> Selection:
     _hide_others(chosen)
     if chosen.uses_xla:
+        if importlib.util.find_spec(f"{__package__}._mends") is None:
+            raise DeviceError("This copy of anydevice is not for torch. Run `tpuport port` again.")
         maker = _torch_tpu if _torch_tpu.is_installed() else _xla
         _decision.backend = maker.start(on_tpu=chosen.kind == "tpu")
     _decision.selection = chosen

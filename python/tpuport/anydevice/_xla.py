@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import importlib.util
+import importlib
 import os
 import sys
 from collections.abc import Sequence
@@ -27,8 +27,6 @@ def hide() -> None:
 
 def start(on_tpu: bool) -> Backend:
     """Import the package and mend its faults. The chip is not claimed yet."""
-    if importlib.util.find_spec(f"{__package__}._mends") is None:
-        raise DeviceError("This copy of anydevice was made for JAX. Run `tpuport port` again.")
     if on_tpu:
         os.environ["PJRT_DEVICE"] = "TPU"
     if os.environ.get("PJRT_DEVICE") == "TPU":

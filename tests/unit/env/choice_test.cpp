@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "scratch_project.hpp"
+#include "support/error.hpp"
 
 namespace tpuport::env {
 namespace {
@@ -59,6 +60,12 @@ TEST(StackOf, FollowsTheProjectsOwnModules) {
   EXPECT_EQ(stack_for(files, "lib.model"), "jax");
   EXPECT_EQ(stack_for(files, "other.py"), "torch_xla");
   EXPECT_EQ(stack_for(files, "vllm.entrypoints.cli.main"), "vllm");
+}
+
+TEST(StackOf, VllmCannotBeTraced) {
+  const ScratchProject project(Files{{"a.py", "import vllm"}, {"b.py", "import torch_tpu"}});
+  EXPECT_THROW(stack_to_trace("a.py", false, project.root()), support::Error);
+  EXPECT_EQ(stack_to_trace("b.py", false, project.root()), Stack::torch_xla);
 }
 
 TEST(StackOf, ReadsANotebook) {

@@ -25,6 +25,7 @@ from .trace import Trace
 
 _PASS = "spmd-partitioning"
 _TILES = re.compile(r"devices=\[([\d,]+)\]")
+_NAME = re.compile(r"[\w.-]+")
 _RESULT = re.compile(r"^ *(?:ROOT )?%?(\S+) = \w+\[([\d,]*)\]", re.MULTILINE)
 _PRODUCT = re.compile(r"%?(\S+) = \S+ (dot|convolution)\((?:\S+\] |\S+\} )?%?([^\s,]+), (.*)")
 
@@ -52,11 +53,25 @@ def bytes_on_a_chip(xla: Any, tensors: Iterable[torch.Tensor]) -> int:
     return total
 
 
+def _needed(module: str) -> set[str]:
+    """The partitioner drops the rest, such as the gradient of a first layer's input."""
+    needed: set[str] = set()
+    for line in reversed(module.splitlines()):  # An operand stands before its users.
+        result, _, operation = line.partition(" = ")
+        words = _NAME.findall(result)
+        if operation and (words[0] == "ROOT" or words[-1] in needed):
+            needed.update(words, _NAME.findall(operation))
+    return needed
+
+
 def multiplications(module: str) -> int:
     """In the matrix products and convolutions of an HLO module's text."""
     shapes = {name: _numbers(sizes) for name, sizes in _RESULT.findall(module)}
+    needed = _needed(module)
     total = 0
     for name, operation, left, rest in _PRODUCT.findall(module):
+        if name not in needed:
+            continue
         if operation == "dot":
             summed = re.search(r"lhs_contracting_dims=\{([\d,]*)\}", rest)
             terms = math.prod(shapes[left][dim] for dim in _numbers(summed[1] if summed else ""))
@@ -140,6 +155,7 @@ def install(trace: Trace, activity: Activity, folder: str) -> None:
     dumps = Path(folder, "partitioned")
     flags = f"--xla_dump_to='{dumps}' --xla_dump_hlo_pass_re={_PASS}"
     os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} {flags}"
+    os.environ["XLA_PERSISTENT_CACHE_PATH"] = ""  # A graph from the cache is not partitioned again.
     shares = _Shares(trace, dumps)
     activity.listeners.append(shares)
     imports.when_imported("torch_xla", shares.attach)

@@ -91,7 +91,10 @@ class Folder:
 
     def add(self, document: Any) -> None:
         """Start to write a checkpoint, on another thread."""
-        self.wait()
+        has_written = self.wait() is not None
+        with contextlib.suppress(ConnectionError):
+            if not all(team().gather(int(has_written))) and self._place.size > 1:
+                self._damaged.add(self._latest)  # so it takes the place of no whole one
         self._writer = threading.Thread(target=self._write, args=(document,), name="checkpoint")
         self._writer.start()
 

@@ -84,8 +84,10 @@ class Splitter {
   }
 
   void read_parenthesis(char c) {
-    if (!suspended_.empty() && (suspended_.back().open_parentheses += c == '(' ? 1 : -1) < 0)
-      return end_substitution();
+    if (suspended_.empty()) return end_command();
+    int& open = suspended_.back().open_parentheses;
+    open += c == '(' ? 1 : -1;
+    if (open < 0) return end_substitution();
     end_command();
   }
 

@@ -104,13 +104,13 @@ Objection to_switch(std::string_view name) {
 
 }  // namespace
 
-std::optional<VllmObjection> vllm_objection(std::string_view spelled,
+std::optional<VllmObjection> vllm_objection(std::string_view option,
                                             std::optional<std::string_view> given) {
-  if (spelled == "-q") spelled = "quantization";
-  if (spelled.starts_with("--")) spelled.remove_prefix(2);
-  if (spelled.starts_with('-')) return std::nullopt;
+  if (option == "-q") option = "quantization";
+  if (option.starts_with("--")) option.remove_prefix(2);
+  if (option.starts_with('-')) return std::nullopt;
   // A part of a nested option follows a dot.
-  const std::string name = support::replace_all(spelled.substr(0, spelled.find('.')), "_", "-");
+  const std::string name = support::replace_all(option.substr(0, option.find('.')), "_", "-");
   if (auto unknown = to_unknown(name); unknown || !given) return unknown;
   if (name == "model") return to_weights(name, *given);
 

@@ -26,10 +26,10 @@ struct VllmObjection {
   bool changes_results = false;
 };
 
-/// `name` is spelled as on a command line or as a keyword. `value` is none if it is not known, and
-/// "true" for a flag that stands alone.
-std::optional<VllmObjection> vllm_objection(std::string_view name,
-                                            std::optional<std::string_view> value);
+/// `option` is spelled as on a command line or as a keyword. `given` is its value: none if that is
+/// not known, and "true" for a flag that stands alone.
+std::optional<VllmObjection> vllm_objection(std::string_view option,
+                                            std::optional<std::string_view> given);
 
 /// For an engine that is given no `max_model_len`.
 VllmObjection vllm_unbounded_length();

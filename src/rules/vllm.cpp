@@ -64,7 +64,7 @@ std::vector<ServerLine> image_line(const TextFile& file) {
     }
   }
   if (entry.arguments.empty()) {
-    entry = defaults;
+    entry = std::move(defaults);
   } else if (entry.is_list && defaults.is_list) {
     std::ranges::copy(defaults.arguments, std::back_inserter(entry.arguments));
   }

@@ -146,6 +146,13 @@ def test_detached_workers_resume_from_the_bucket_and_end_together(rig, job):
     assert (rig.results() / "workers/1/files/history.txt").read_text() == "1\n"
 
 
+def test_a_slice_from_up_takes_a_job_on_every_worker(rig, job):
+    name = rig.json("up", *BARE, "--chip", "v5p-16")["name"]
+    job.allow(3, 3)
+    result = rig.json("run", "--on", name, *job.line)
+    assert (result["status"], result["workers"], len(job.starts())) == ("finished", 2, 2)
+
+
 def test_what_can_be_reached_is_fetched_and_nothing_is_deleted(rig, job):
     run = rig.start("run", *job.line)
     run.until(lambda: len(job.starts()) == 2)

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "commands/port.hpp"
+#include "support/files.hpp"
+
 namespace tpuport::commands {
 namespace {
 
@@ -38,6 +41,16 @@ void add_audit(Assignment& assignment, const AuditRequest& request) {
   }
 }
 
+/// One that trains, if `port` knows of any.
+std::string likeliest_script(const AuditRequest& request, const audit::Workload& workload) {
+  const auto scripts = port({.paths = request.paths, .preview = true}).plan.scripts;
+  if (!scripts.empty()) return support::display_path(scripts.front());
+  const auto entry = std::ranges::find_if(workload.entries, [](const audit::Entry& it) {
+    return it.kind == audit::Unit::Kind::entry && it.path.ends_with(".py");
+  });
+  return entry == workload.entries.end() ? "SCRIPT" : entry->path;
+}
+
 void add_run(Assignment& assignment, const verify::Result& result) {
   assignment.status = result.status;
   for (const auto* findings : {&result.obstacles, &result.failures, &result.warnings}) {
@@ -59,12 +72,7 @@ Assignment make_assignment(const AuditRequest& request, const std::optional<Veri
   if (proof) {
     add_run(assignment, verify(*proof, progress));
   } else {
-    const auto& entries = assignment.workload.entries;
-    const auto script = std::ranges::find_if(entries, [](const audit::Entry& entry) {
-      return entry.kind == audit::Unit::Kind::entry &&
-             (entry.path.ends_with(".py") || entry.path.ends_with(".ipynb"));
-    });
-    assignment.verify = {"tpuport", "verify", script == entries.end() ? "SCRIPT" : script->path};
+    assignment.verify = {"tpuport", "verify", likeliest_script(request, assignment.workload)};
   }
   std::ranges::stable_sort(assignment.tasks, {},
                            [](const Task& task) { return task.rule->severity; });

@@ -86,7 +86,9 @@ void condense(Json& document, const Settings& settings) {
   condense_findings(document);
   if (member(document, "entries").is_array()) condense_audit(document);
   if (document.contains("written")) condense_port(document);
-  for (const char* key : {"schema_version", "command"}) document.erase(key);
+  // The last two repeat the places of findings.
+  for (const char* key : {"schema_version", "command", "steady_reads", "barrierless_loops"})
+    document.erase(key);
   for (const char* part : {"audit", "verify", "fit"}) {
     if (member(document, part).is_object()) condense(document[part], settings);
   }
@@ -117,7 +119,8 @@ std::string next_step(std::string_view tool, const Json& result) {
   if (tool == "audit") return after_audit(result);
   if (tool == "verify") return after_proof(result);
   if (tool == "port" && result.contains("verify")) return after_proof(result["verify"]);
-  if (tool == "port") return "Nothing is proved yet. Call verify with one of `scripts`.";
+  if (tool == "port") return "Nothing is proved yet. Call port again with `script`: one of `scripts`, and "
+           "arguments that make it small. That verifies it, and mends what only a run shows.";
   if (tool == "run" && member(result, "open") == true)
     return "The TPU may still be running. Follow it with status and logs; down ends it.";
   return "";

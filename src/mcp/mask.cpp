@@ -1,6 +1,7 @@
 #include "mcp/mask.hpp"
 
 #include <re2/re2.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <functional>
@@ -29,7 +30,8 @@ std::vector<std::string> assignments(const std::filesystem::path& root) {
   std::vector<std::string> all;
   for (char** entry = environ; *entry != nullptr; ++entry) all.emplace_back(*entry);
   const std::filesystem::path file = root / ".env";
-  if (std::error_code ignored; !std::filesystem::is_regular_file(file, ignored)) return all;
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(file, ignored) || access(file.c_str(), R_OK) != 0) return all;
   static const RE2 assignment(R"re(\s*(?:export\s+)?(\w+)\s*=\s*(?:"(.*?)"|'(.*?)'|(\S*)))re");
   const std::string text = support::read_file(file, kMostEnvBytes);
   for (const std::string_view line : support::split_lines(text)) {

@@ -3,6 +3,7 @@
 import shlex
 
 TOKEN = "hf_" + "q7Rw2Lk9" * 5
+ABOUT = 'import torch\n\nif __name__ == "__main__":\n    print(torch.optim.SGD([]).step())\n'
 SCRIPT = """import torch
 
 device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
@@ -17,7 +18,7 @@ for step in range(8):
 
 
 def test_each_finding_comes_with_the_command_that_proves_it_mended(tpuport, write_files, tmp_path):
-    write_files({"my train.py": SCRIPT, "keys.py": f'TOKEN = "{TOKEN}"\n'})
+    write_files({"my train.py": SCRIPT, "about.py": ABOUT, "keys.py": f'TOKEN = "{TOKEN}"\n'})
     (tmp_path / "tpuport.toml").write_text('ignore = ["PRE005"]\n')
     text = tpuport("prompt").stdout
     headings = [line for line in text.splitlines() if line.startswith("## ")]

@@ -3,6 +3,9 @@
 import anydevice
 import torch
 import torch_xla.debug.metrics as met
+from tqdm import tqdm
+
+BAR = tqdm(disable=True)
 
 
 def arguments(step, device):
@@ -15,6 +18,7 @@ def arguments(step, device):
     return {
         "clip": (draw(6), 0.3 * 2**step),
         "meter": ([draw(), draw()], 0.5),
+        "logged": (draw(3), BAR, [].append),
         "sizes": ([draw(2, 4), draw(2, 6)],),
         "masked": (draw(30), draw(30)),
         "mix": (draw(2, 9), draw(2, 9), step),

@@ -55,6 +55,7 @@ class Mcp final : public Command {
                     {"--allow-path", &data_folders_,
                      "Let a script's arguments name this folder outside the project"},
                     {"--python", &python_, "The interpreter for verify and fit"},
+                    {"--against-python", &against_python_, "The one for the original of a rewrite"},
                     {"--on", &host_, "Run verify and fit on this SSH host"},
                     project_option(cloud_project_),
                 },
@@ -72,9 +73,8 @@ class Mcp final : public Command {
     if (!(max_cost_ >= 0 && max_cost_ < 1e9))
       throw support::Error(fmt::format("--max-cost is {}", max_cost_), "Give a number above 0.");
     if (max_cost_ > 0) settings_.max_cost = max_cost_;
-    // The commands run in other folders than this one.
-    if (python_ && !host_ && fs::exists(*python_)) python_ = support::absolute_path(*python_);
-    if (python_) settings_.options["--python"] = *python_;
+    pass_on_interpreter("--python", python_);
+    pass_on_interpreter("--against-python", against_python_);
     if (host_) settings_.options["--on"] = *host_;
     if (cloud_project_) settings_.options["--project"] = *cloud_project_;
 
@@ -85,6 +85,13 @@ class Mcp final : public Command {
   }
 
  private:
+  /// The commands run in other folders than this one.
+  void pass_on_interpreter(const std::string& option, const std::optional<std::string>& name) {
+    if (!name) return;
+    const bool is_path_here = !host_ && fs::exists(*name);
+    settings_.options[option] = is_path_here ? support::absolute_path(*name).string() : *name;
+  }
+
   [[nodiscard]] fs::path project_root() const {
     fs::path root = project::find_root(existing_folder(folder_));
     const fs::path home = support::environment_variable("HOME").value_or("/");
@@ -98,6 +105,7 @@ class Mcp final : public Command {
   double max_cost_ = 0;
   std::vector<std::string> data_folders_;
   std::optional<std::string> python_;
+  std::optional<std::string> against_python_;
   std::optional<std::string> host_;
   std::optional<std::string> cloud_project_;
 };

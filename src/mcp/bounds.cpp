@@ -45,9 +45,11 @@ fs::path Bounds::resolve(const std::string& path) const {
 
 void Bounds::check_word(std::string_view word) const {
   check_target(word);
-  for (const std::string_view side : support::split(word, '=')) {
-    for (const std::string_view value : support::split(side, ',')) check_target(value);
-  }
+  std::string values(word);
+  std::ranges::replace_if(
+      values, [](char c) { return std::string_view("=,'\"").contains(c); }, ' ');
+  for (const std::string_view value : support::split_words(values)) check_target(value);
+  check_target(word.substr(word.find('=') + 1));
 }
 
 void Bounds::check_tree(const std::string& path) const {

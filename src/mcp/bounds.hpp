@@ -19,8 +19,8 @@ class Bounds {
   /// A path in the project, which need not exist: absolute, and through no link.
   [[nodiscard]] std::filesystem::path resolve(const std::string& path) const;
 
-  /// Throws if a word, or a value in it as in `--data=a,b`, names something that lies neither in
-  /// the project nor in one of the data folders.
+  /// Throws if a word, or a value in it as in `--data=a,b` or `a.py b`, names something that lies
+  /// neither in the project nor in one of the data folders.
   void check_word(std::string_view word) const;
 
   /// The same for a folder and every link below it.

@@ -88,6 +88,7 @@ support::Command command_for(const Tool& tool, const Json& arguments, const Sett
   std::ranges::copy(tool.command, std::back_inserter(words));
   words.insert(words.end(), {"--output-format=json", "--color=never"});
   for (const auto& [option, value] : settings.options) {
+    if (option == "--against-python" && !arguments.contains("against")) continue;
     if (std::ranges::count(tool.inherits, option) > 0)
       words.push_back(fmt::format("{}={}", option, value));
   }

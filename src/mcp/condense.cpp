@@ -119,7 +119,8 @@ std::string next_step(std::string_view tool, const Json& result) {
   if (tool == "audit") return after_audit(result);
   if (tool == "verify") return after_proof(result);
   if (tool == "port" && result.contains("verify")) return after_proof(result["verify"]);
-  if (tool == "port") return "Nothing is proved yet. Call port again with `script`: one of `scripts`, and "
+  if (tool == "port")
+    return "Nothing is proved yet. Call port again with `script`: one of `scripts`, and "
            "arguments that make it small. That verifies it, and mends what only a run shows.";
   if (tool == "run" && member(result, "open") == true)
     return "The TPU may still be running. Follow it with status and logs; down ends it.";

@@ -31,7 +31,8 @@ std::vector<std::string> assignments(const std::filesystem::path& root) {
   for (char** entry = environ; *entry != nullptr; ++entry) all.emplace_back(*entry);
   const std::filesystem::path file = root / ".env";
   std::error_code ignored;
-  if (!std::filesystem::is_regular_file(file, ignored) || access(file.c_str(), R_OK) != 0) return all;
+  if (!std::filesystem::is_regular_file(file, ignored) || access(file.c_str(), R_OK) != 0)
+    return all;
   static const RE2 assignment(R"re(\s*(?:export\s+)?(\w+)\s*=\s*(?:"(.*?)"|'(.*?)'|(\S*)))re");
   const std::string text = support::read_file(file, kMostEnvBytes);
   for (const std::string_view line : support::split_lines(text)) {

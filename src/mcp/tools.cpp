@@ -168,11 +168,14 @@ std::vector<Tool> proving_tools() {
            "Runs the real script on XLA and on the CPU, and proves that it trains the same model "
            "without recompiling. Its writes are discarded. A port is done only when `status` is "
            "`passed`. Give it a small model and batch.",
-       .parameters =
-           Parameters{
-               script(), {"--original", Role::maybe_path}, {"--resume"}, {"--chips"}, {"--fsdp"}} +
-           proof(),
-       .inherits = {"--python", "--on"},
+       .parameters = Parameters{script(),
+                                {"--original", Role::maybe_path},
+                                {"--against", Role::maybe_path},
+                                {"--resume"},
+                                {"--chips"},
+                                {"--fsdp"}} +
+                     proof(),
+       .inherits = {"--python", "--against-python", "--on"},
        .fields = R"("status": {"enum": ["passed", "failed", "inconclusive"]}, "findings": {},
                     "per_step": {"type": "object"}, "proved": {"type": "array"},
                     "not_reached": {"type": "array"}, "needs_tpu": {"type": "array"})"},

@@ -27,8 +27,8 @@ def test_no_snippet_is_left_out_below():
         "proving": {"sh"},
         "mending": {"python"},
         "torch-xla": {"python", "launched.py"},
-        "slices": {"sh", "python"},
-        "jax": {"original.py", "rewrite.py"},
+        "slices": {"python"},
+        "jax": {"original.py", "rewrite.py", "sh"},
     }
 
 
@@ -53,7 +53,7 @@ def test_the_commands_take_a_project_from_the_screen_to_a_plan(
     start = "set -ex; cd project; git init -q; git add .\n"
     output = run(
         "bash",
-        start + "".join(snippets(page)["sh"] for page in ("SKILL", "proving", "slices")),
+        start + snippets("SKILL")["sh"] + snippets("proving")["sh"],
         PATH=f"{binary.parent}:{xla_python.parent}:{os.environ['PATH']}",
         VIRTUAL_ENV=xla_python.parent.parent,
         TPUPORT_STATE_DIR=tmp_path / "state",
@@ -81,10 +81,13 @@ def test_the_manual_of_slices(run, xla_python, tmp_path):
     assert list(tmp_path.glob("checkpoints/2/*.distcp"))
 
 
-def test_the_rewrite_in_jax_ends_at_the_originals_loss(run, xla_python, jax_python):
-    original = run(xla_python, snippets("jax")["original.py"])
-    rewrite = run(jax_python, snippets("jax")["rewrite.py"], JAX_PLATFORMS="cpu")
-    assert float(rewrite) == pytest.approx(float(original), abs=1e-5)
+def test_the_rewrite_in_jax_is_proved(run, binary, xla_python, jax_python, tmp_path):
+    page = snippets("jax")
+    for name in ("original.py", "rewrite.py"):
+        (tmp_path / name).write_text(page[name])
+    (tmp_path / ".venv").symlink_to(jax_python.parent.parent)
+    path = f"{binary.parent}:{xla_python.parent}:{os.environ['PATH']}"
+    assert "The reference is the original" in run("bash", "set -e\n" + page["sh"], PATH=path)
 
 
 def test_what_the_skill_names_exists(tpuport, repository):
@@ -96,7 +99,7 @@ def test_what_the_skill_names_exists(tpuport, repository):
 
     commands = ("audit", "port", "verify", "fit", "run", "env", "report")
     helps = "".join(tpuport(command, "--help").stdout for command in commands)
-    of_other_programs = {"--cuda", "--batch-size", "--exclude-standard"}
+    of_other_programs = {"--cuda", "--batch-size", "--exclude-standard", "--stat"}
     options = set(re.findall(r"--[a-z][a-z-]+", text)) - of_other_programs
     assert options <= set(re.findall(r"--[a-z][a-z-]+", helps))
 

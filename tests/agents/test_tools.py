@@ -26,6 +26,13 @@ def test_a_bad_argument_is_a_result_that_says_how_to_mend_it(serve, write_files)
     assert server.call("audit", select=None)["verdict"] == "port"
 
 
+def test_the_users_interpreter_for_an_original_goes_only_with_one(serve, write_files, xla_python):
+    write_files({"a.py": GPU_SCRIPT, "b.py": GPU_SCRIPT})
+    server = serve("--python", xla_python, "--against-python", "absent")
+    assert "absent is not a program" in server.refusal("verify", script=["a.py"], against="b.py")
+    assert server.call("verify", script=["a.py"], time_limit=0.01)["status"] == "inconclusive"
+
+
 def test_a_value_never_becomes_an_option(serve, write_files, tmp_path):
     write_files({"--undo": "", "train.py": GPU_SCRIPT})
     server = serve()
@@ -58,6 +65,7 @@ def test_paths_stay_inside_the_project(serve, write_files, tmp_path):
         assert "outside" in server.refusal("verify", script=[path])
         assert "outside" in server.refusal("verify", script=[*script, f"--data=x,{path}"])
         assert "outside" in server.refusal("verify", script=script, original=path)
+        assert "outside" in server.refusal("verify", script=script, against=f"'{path}' --lr 1")
         assert "outside" in server.refusal("fit", model=path)
     assert "data/row lies outside" in server.refusal("plan", script=script, data=["data"])
     for disguise in ("src,../project-2", "[../project-2]"):

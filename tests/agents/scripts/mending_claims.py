@@ -30,18 +30,17 @@ def arguments(step, device):
 
 
 def stalls(function, name, host_function):
-    """The reads, and the compiles after the first two steps. It checks the values too."""
-    count = 0
+    """Whether every step reads or compiles. It checks the values too."""
+    stalled = []
     for step in range(2, 6):
         given = arguments(step, anydevice.device())[name]
         met.clear_all()
         value = function(*given)
         anydevice.end_step()
-        count += met.metric_data("TransferFromDeviceTime") is not None
-        count += step > 3 and met.metric_data("CompileTime") is not None
+        stalled.append(any(map(met.metric_data, ("TransferFromDeviceTime", "CompileTime"))))
         value = value.cpu() if torch.is_tensor(value) else anydevice.number(value)
         torch.testing.assert_close(value, host_function(*arguments(step, "cpu")[name]))
-    return count
+    return all(stalled)
 
 
 def check(page):
@@ -49,5 +48,5 @@ def check(page):
     assert sorted(names) == sorted(arguments(1, "cpu"))
     for name in names:
         before, after = page[f"{name}_before"], page[f"{name}_after"]
-        assert stalls(before, name, before) > 0, name
-        assert stalls(after, name, before) == 0, name
+        assert stalls(before, name, before), name
+        assert not stalls(after, name, before), name

@@ -78,6 +78,7 @@ Parameters rental(bool needs_limit) {
                     {"--data", Role::upload},
                     {"--from", Role::path},
                     {"--env", Role::variable},
+                    {"--fsdp"},
                     {"--detach"},
                     {"--wait"},
                     {"--stack"},

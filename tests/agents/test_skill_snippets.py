@@ -25,6 +25,7 @@ def test_no_snippet_is_left_out_below():
     assert {page: set(snippets(page)) for page in PAGES} == {
         "SKILL": {"sh"},
         "proving": {"sh"},
+        "frameworks": set(),
         "mending": {"python"},
         "torch-xla": {"python", "launched.py"},
         "slices": {"python"},

@@ -69,6 +69,10 @@ _EXPORTS = {
     "tracked": "_resume",
     "add_checkpoint_arguments": "_resume",
     "train": "_trainer",
+    "use_accelerate": "_accelerate",
+    "use_transformers": "_transformers",
+    "use_lightning": "_lightning",
+    "tokenized": "_transformers_padding",
     "CheckpointError": "_checkpoint_file",
     "use_jax": "_jax",
     "use_keras": "_jax",
@@ -135,6 +139,7 @@ _EXPORTS = {
 }
 
 if TYPE_CHECKING:
+    from ._accelerate import use_accelerate as use_accelerate
     from ._accelerator import accelerator_count as accelerator_count
     from ._accelerator import accelerator_synchronize as accelerator_synchronize
     from ._accelerator import set_device_index as set_device_index
@@ -199,6 +204,7 @@ if TYPE_CHECKING:
     from ._later import flush as flush
     from ._later import later as later
     from ._launch import launch as launch
+    from ._lightning import use_lightning as use_lightning
     from ._masks import assign as assign
     from ._masks import select as select
     from ._numbers import as_float as as_float
@@ -251,6 +257,8 @@ if TYPE_CHECKING:
     from ._tensor_types import cast as cast
     from ._tensor_types import set_default_tensor_type as set_default_tensor_type
     from ._trainer import train as train
+    from ._transformers import use_transformers as use_transformers
+    from ._transformers_padding import tokenized as tokenized
     from ._vllm import vllm_off_tpu as vllm_off_tpu
     from ._vllm import vllm_option as vllm_option
 

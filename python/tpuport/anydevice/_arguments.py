@@ -22,6 +22,7 @@ def add_device_argument(parser: Parser) -> Parser:
     action = parser.add_argument(
         FLAG,
         dest="tpuport_device" if taken else "device",
+        action=action_for(parser),
         metavar="DEVICE",
         type=_checked,
         default=argparse.SUPPRESS,
@@ -34,6 +35,16 @@ def add_device_argument(parser: Parser) -> Parser:
         except DeviceError as error:
             parser.error(str(error))
     return parser
+
+
+class _Unstored(argparse.Action):
+    def __call__(self, *_: Any, **__: Any) -> None:
+        pass
+
+
+def action_for(parser: argparse.ArgumentParser) -> Any:
+    """Transformers' parser returns one more object if a value belongs to none of its classes."""
+    return _Unstored if hasattr(parser, "dataclass_types") else "store"
 
 
 def _checked(value: str) -> str:

@@ -21,6 +21,7 @@ from ._optional import data, torch
 from ._ownership import (
     MISSING,
     PLAIN,
+    STATE_ATTRIBUTES,
     attributes_of,
     is_users,
     may_hide_state,
@@ -273,8 +274,8 @@ class Capture:
 
     def _instance(self, value: Any, place: _Place) -> Node:
         kind = type(value)
-        is_open = isinstance(value, OPEN_CLASSES) or is_users(kind.__module__)
-        is_open = is_open or _jax_state.has_open_attributes(value)
+        is_known = isinstance(value, OPEN_CLASSES) or name_of(kind) in STATE_ATTRIBUTES
+        is_open = is_known or is_users(kind.__module__) or _jax_state.has_open_attributes(value)
         is_scripted = isinstance(value, torch.jit.ScriptModule)
         if is_scripted or (not is_open and hasattr(kind, "load_state_dict")):
             inner = place._replace(in_weights=is_scripted, is_whole=True)
@@ -296,6 +297,8 @@ class Capture:
         if is_optimizer:
             place = place._replace(is_whole=True)
             members = {"param_groups": members.get("param_groups", MISSING), **members}
+        elif names := STATE_ATTRIBUTES.get(name_of(type(owner))):
+            members = {name: members[name] for name in names if name in members}
         elif isinstance(owner, data.DataLoader):
             members = {name: members[name] for name in _LOADER_PARTS if name in members}
         elif isinstance(owner, torch.nn.Module):

@@ -6,7 +6,7 @@ import argparse
 import math
 import os
 
-from ._arguments import forbid_abbreviation
+from ._arguments import action_for, forbid_abbreviation
 from ._selection import flag_values
 
 FOLDER_FLAG, FOLDER_VARIABLE = "--checkpoint-dir", "TPUPORT_CHECKPOINT_DIR"
@@ -25,6 +25,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
             continue
         action = parser.add_argument(
             flag,
+            action=action_for(parser),
             dest="tpuport" + flag[1:].replace("-", "_"),
             metavar=metavar,
             type=check,

@@ -22,13 +22,28 @@ _SECONDS = 0.5
 _LONGEST_WAIT = 10.0
 
 
+class Pace:
+    """When a bar is worth the wait for its numbers."""
+
+    def __init__(self, xla: Backend) -> None:
+        self._xla = xla
+        self._drawn_at = (0, -_LONGEST_WAIT)
+
+    def take_turn(self) -> bool:
+        barriers, seconds = self._xla.barriers - self._drawn_at[0], time.monotonic()
+        waited = seconds - self._drawn_at[1]
+        is_due = waited >= _LONGEST_WAIT or (barriers >= _BARRIERS and waited >= _SECONDS)
+        if is_due:
+            self._drawn_at = (self._xla.barriers, seconds)
+        return is_due
+
+
 class _Displays:
     """The latest update from each place in the code, for each bar."""
 
     def __init__(self, xla: Backend) -> None:
-        self._xla = xla
+        self._pace = Pace(xla)
         self._updates: dict[tuple[int, CodeType], Callable[[], Any]] = {}
-        self._drawn_at = (0, -_LONGEST_WAIT)
         xla.after_barrier.append(self._draw_if_due)
         atexit.register(self._draw_last)
 
@@ -52,11 +67,7 @@ class _Displays:
         bar.close = draw_and_close
 
     def _draw_if_due(self) -> None:
-        barriers, seconds = self._xla.barriers - self._drawn_at[0], time.monotonic()
-        waited = seconds - self._drawn_at[1]
-        is_due = waited >= _LONGEST_WAIT or (barriers >= _BARRIERS and waited >= _SECONDS)
-        if is_due and self._updates:
-            self._drawn_at = (self._xla.barriers, seconds)
+        if self._updates and self._pace.take_turn():
             self._draw()
 
     def _draw(self) -> None:

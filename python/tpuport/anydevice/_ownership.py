@@ -16,12 +16,20 @@ PLAIN = frozenset({type(None), bool, int, float, str})
 
 # Their objects write output, or do not change.
 _STATELESS = {
+    *("accelerate", "lightning", "lightning_fabric", "pytorch_lightning"),
     *("albumentations", "clearml", "comet_ml", "cv2", "datasets", "h5py", "loguru"),
     *("absl", "clu", "flax", "jax", "jaxlib", "keras", "ml_collections", "optax", "orbax"),
     "tensorflow",
     *("matplotlib", "mlflow", "neptune", "numpy", "omegaconf", "tpuport", "PIL", "rich", "scipy"),
     *("sentencepiece", "tensorboard", "tensorboard_logger", "tensorboardX", "tiktoken", "timm"),
     *("tokenizers", "torch", "torch_xla", "torchvision", "tqdm", "transformers", "visdom", "wandb"),
+}
+# All the state of these classes, which cannot give it themselves.
+STATE_ATTRIBUTES = {
+    "accelerate.accelerator:Accelerator": ("step", "gradient_state", "scaler"),
+    "accelerate.state:GradientState": ("sync_gradients",),
+    "accelerate.data_loader:DataLoaderShard": ("iteration", "base_dataloader"),
+    "accelerate.data_loader:DataLoaderDispatcher": ("iteration", "base_dataloader"),
 }
 _STANDARD = os.path.join(sysconfig.get_path("stdlib"), "")
 

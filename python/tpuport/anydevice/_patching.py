@@ -1,8 +1,10 @@
-"""Wrapping one of torch's functions in place."""
+"""Wrapping one of a library's functions in place."""
 
 from __future__ import annotations
 
+import contextlib
 import functools
+from collections.abc import Iterator
 from typing import Any, Callable
 
 
@@ -19,3 +21,13 @@ def around(owner: object, name: str) -> Callable[[Callable[..., Any]], None]:
         setattr(owner, name, wrapper)
 
     return install
+
+
+@contextlib.contextmanager
+def replaced(owner: object, name: str, value: object) -> Iterator[None]:
+    """Hide one of the class's attributes, on this instance and for a while."""
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        delattr(owner, name)

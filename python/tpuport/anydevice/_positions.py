@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import zlib
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -31,7 +31,8 @@ class Position:
         self._iterator: Iterator[Any] | None = None
         self._shuffles: dict[int, Generators] = {}  # by the count before the draw; -1 is iter()
         self._passes: dict[str, int] = {}  # for each loader, the count when it last began
-        self._last: Generators | None = None
+        # Before the last two draws, since a loader may make each item one draw ahead.
+        self._last: deque[tuple[int, Generators]] = deque(maxlen=2)
         self._was_random = False
         self._leaves: list[tuple[Any, int]] = []
         self._own_generator: torch.Tensor | None = None
@@ -53,7 +54,8 @@ class Position:
             # What draws at every item augments it. That matters only for the item at hand.
             if (is_random and not self._was_random) or self.count in self._passes.values():
                 self._note_shuffle(before)
-            self._last, self._was_random = before, is_random
+            self._last.append((self.count, before))
+            self._was_random = is_random
         self.count += 1
         self._leaves = _first_leaves(item)
         return item
@@ -79,9 +81,7 @@ class Position:
         return numbers if isinstance(numbers, range) else None
 
     def state(self) -> dict[str, Any]:
-        shuffles = dict(self._shuffles)
-        if self._last is not None:
-            shuffles[self.count - 1] = self._last
+        shuffles = {**self._shuffles, **dict(self._last)}
         return {
             "count": self.count,
             "start": None if self.numbers is None else self.numbers.start,
@@ -100,7 +100,8 @@ class Position:
                 self._start_as(state, shuffles.get(-1))
             moves = self.count != state["count"]
             item = self._advance(state["count"], shuffles, name)
-        self._shuffles, self._stand_ins, self._last = shuffles, None, None
+        self._shuffles, self._stand_ins = shuffles, None
+        self._last.clear()
         if moves:
             self._leaves = _first_leaves(item)
         if state["fingerprint"] not in (None, self._fingerprint()):

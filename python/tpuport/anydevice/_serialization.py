@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import pickle
 import types
 from collections import OrderedDict, deque
@@ -27,28 +28,39 @@ _WAS_ON_DEVICE = "saved_from_accelerator"
 def save(obj: object, f: Any, *args: Any, **kwargs: Any) -> None:
     """torch.save(...), atomically. On XLA the file holds host tensors, so plain torch loads it."""
     xla = backend()
-    if xla is not None:
-        xla.barrier()
-        module = args[0] if args else kwargs.pop("pickle_module", None) or pickle
-        args = (_pickling_from_host(xla, module), *args[1:])
     with replacing(f) as target:
-        torch.save(obj, target, *args, **kwargs)
+        if xla is None:
+            torch.save(obj, target, *args, **kwargs)
+        else:
+            save_from_host(xla, torch.save, obj, target, *args, **kwargs)
+
+
+def save_from_host(
+    xla: Backend, write: Callable[..., None], obj: object, f: Any, /, *args: Any, **kwargs: Any
+) -> None:
+    """`write` takes the arguments of torch.save."""
+    xla.barrier()
+    module = args[0] if args else kwargs.pop("pickle_module", None) or pickle
+    write(obj, f, _pickling_from_host(xla, module), *args[1:], **kwargs)
 
 
 def save_pretrained(model: Any, *args: Any, **kwargs: Any) -> Any:
     """model.save_pretrained(...). On XLA it is given the weights on the host, with their ties."""
     xla = backend()
     if xla is not None and isinstance(model, torch.nn.Module) and not kwargs.get("state_dict"):
-        xla.barrier()
-        tensors = model.state_dict(keep_vars=True)
-        unique = {id(tensor): tensor for tensor in tensors.values()}
-        copies = {key: tensor.detach().cpu() for key, tensor in unique.items()}
-        kwargs["state_dict"] = {name: copies[id(tensor)] for name, tensor in tensors.items()}
+        kwargs["state_dict"] = state_on_host(xla, model.state_dict())
     return model.save_pretrained(*args, **kwargs)
 
 
-def _pickling_from_host(xla: Backend, module: Any) -> types.ModuleType:
-    """Converting inside the pickler reaches every tensor, and leaves containers as they are."""
+def state_on_host(xla: Backend, state: dict[str, Any]) -> dict[str, Any]:
+    """A copy of a state dict, with its ties, that holds no tensor of the device."""
+    xla.barrier()
+    on_host, result = _host_copier(), copy.copy(state)
+    result.update({name: on_host(value) for name, value in state.items() if xla.owns(value)})
+    return result
+
+
+def _host_copier() -> Callable[[Tensor], Tensor]:
     copies: dict[int, tuple[Tensor, Tensor]] = {}
 
     def on_host(value: Tensor) -> Tensor:
@@ -59,6 +71,13 @@ def _pickling_from_host(xla: Backend, module: Any) -> types.ModuleType:
         # The source is kept too, so that no other storage takes its address.
         _, first = copies.setdefault(storage._cdata, (value, host))
         return first if first.dtype == host.dtype and torch.equal(first, host) else host
+
+    return on_host
+
+
+def _pickling_from_host(xla: Backend, module: Any) -> types.ModuleType:
+    """Converting inside the pickler reaches every tensor, and leaves containers as they are."""
+    on_host = _host_copier()
 
     def reducer_override(self: Any, value: Any) -> Any:
         if not xla.owns(value):

@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ._checkpoint_file import mismatch
+from ._level import without_barriers
+from ._patching import replaced
 from ._resume import current_run
 
 if TYPE_CHECKING:
@@ -40,18 +42,22 @@ def train(trainer: Any, /, *args: Any, **kwargs: Any) -> Any:
 def _saving(trainer: Any, stages: Stages) -> Iterator[None]:
     """A callback could only ask for a save among the script's own, which would rotate those out."""
     end_step = trainer._maybe_log_save_evaluate
+    last_step = None
 
     def end_step_and_save(*args: Any, **kwargs: Any) -> None:
+        nonlocal last_step
         end_step(*args, **kwargs)
-        if stages.is_due() and not trainer.control.should_training_stop:
+        # An epoch's last step comes here twice. Resumed, it would skip the evaluation between.
+        ends_epoch = trainer.state.epoch % 1 == 0 and trainer.state.global_step != last_step
+        last_step = trainer.state.global_step
+        if stages.is_due() and not ends_epoch and not trainer.control.should_training_stop:
             stages.save({**_pack(trainer), "status": "under way"})
 
-    trainer._maybe_log_save_evaluate = end_step_and_save
     stages.start_clock()
     try:
-        yield
+        with replaced(trainer, "_maybe_log_save_evaluate", end_step_and_save):
+            yield
     finally:
-        del trainer._maybe_log_save_evaluate
         stages.notice.stop_listening()
 
 
@@ -66,7 +72,8 @@ def _pack(trainer: Any) -> dict[str, Any]:
     with tempfile.TemporaryDirectory(prefix="checkpoint-") as scratch:
         options.output_dir, options.save_only_model, options.push_to_hub = scratch, False, False
         try:
-            trainer._save_checkpoint(trainer.model_wrapped, None)
+            with without_barriers():
+                trainer._save_checkpoint(trainer.model_wrapped, None)
         finally:
             options.output_dir, options.save_only_model, options.push_to_hub = own
         (folder,) = Path(scratch).glob("checkpoint-*")

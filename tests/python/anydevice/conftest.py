@@ -7,7 +7,7 @@ test_suites.py starts them. To run one directly:
 import os
 
 # folder: TPUPORT_DEVICE
-SUITES = {"xla": "xla", "chips": "xla", "host": "cpu", "cuda": "auto"}
+SUITES = {"xla": "xla", "chips": "xla", "libraries": "xla", "host": "cpu", "cuda": "auto"}
 
 suite = os.environ.get("ANYDEVICE_SUITE")
 collect_ignore = [folder for folder in SUITES if folder != suite]

@@ -10,7 +10,9 @@ HERE = Path(__file__).parent
 NO_GPU = pytest.mark.skipif(not shutil.which("nvidia-smi"), reason="needs an NVIDIA GPU")
 
 
-@pytest.mark.parametrize("suite", ["xla", "chips", "host", pytest.param("cuda", marks=NO_GPU)])
+@pytest.mark.parametrize(
+    "suite", ["xla", "chips", "libraries", "host", pytest.param("cuda", marks=NO_GPU)]
+)
 def test_suite_passes_in_its_own_process(suite):
     result = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", str(HERE / suite)],

@@ -1,0 +1,153 @@
+"""Accelerate on XLA, by its ordinary path for one device.
+
+Its own XLA path is left off. On a TPU that one keeps weights and optimizer state in bfloat16, ends
+an epoch quietly when a loader raises, and does not run as it does on XLA:CPU.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Callable
+
+from ._devices import device
+from ._imports import when_imported
+from ._libraries import save_through_host, tell, tell_of_one_process
+from ._patching import around, replaced
+from ._runtime import backend
+from ._selection import DeviceError
+from ._serialization import state_on_host
+from ._shared import once
+
+if TYPE_CHECKING:
+    from ._backend import Backend
+
+# What `accelerate launch` sets, and Accelerator takes, for engines that need CUDA.
+_ENGINE_VARIABLES = (
+    *("ACCELERATE_USE_DEEPSPEED", "ACCELERATE_USE_FSDP"),
+    *("ACCELERATE_USE_MEGATRON_LM", "ACCELERATE_DYNAMO_BACKEND"),
+)
+_ENGINE_OPTIONS = (
+    *("deepspeed_plugin", "deepspeed_plugins", "fsdp_plugin", "megatron_lm_plugin"),
+    *("dynamo_backend", "dynamo_plugin"),
+)
+
+
+def use_accelerate() -> None:
+    """From here on, Accelerate uses XLA if this process does, and otherwise never."""
+    once("accelerate", _install)
+
+
+def _install() -> None:
+    when_imported("accelerate.utils.imports", _leave_xla_path_off)
+    xla = backend()
+    if xla is not None:
+        save_through_host(xla)
+        when_imported("accelerate.state", _adapt_state)
+        when_imported("accelerate.accelerator", functools.partial(_adapt_accelerator, xla))
+        when_imported("accelerate.checkpointing", functools.partial(_adapt_loading, xla))
+        when_imported("accelerate.data_loader", functools.partial(_adapt_loaders, xla))
+
+
+def _leave_xla_path_off(imports: Any) -> None:
+    imports._torch_xla_available = False
+    imports.is_torch_xla_available.cache_clear()
+
+
+def _adapt_state(state: Any) -> None:
+    state.PartialState.default_device = property(lambda _: device("cuda:0"))
+
+    @around(state.PartialState, "__init__")
+    def _(original: Callable[..., None], self: Any, *args: Any, **kwargs: Any) -> None:
+        if state.PartialState._shared_state:
+            original(self, *args, **kwargs)
+            return
+        with _as_only_process():
+            original(self, *args, **{**kwargs, "backend": None})
+
+    @around(state.AcceleratorState, "__init__")
+    def _(
+        original: Callable[..., None], self: Any, mixed_precision: Any = None, *args: Any, **kw: Any
+    ) -> None:
+        asked = mixed_precision
+        if asked is None and kw.get("_from_accelerator"):
+            asked = os.environ.get("ACCELERATE_MIXED_PRECISION")
+        if asked is not None and asked.lower() in ("fp16", "fp8"):
+            tell(f"mixed precision is bf16 on XLA, in place of {asked.lower()}")
+            mixed_precision = "bf16"
+        original(self, mixed_precision, *args, **kw)
+
+
+@contextlib.contextmanager
+def _as_only_process() -> Iterator[None]:
+    """A launcher's rank would make Accelerate look for GPUs and start a process group."""
+    size = int(os.environ.get("WORLD_SIZE") or 1)
+    if size > 1:
+        raise DeviceError(
+            f"On XLA one process drives the chips, but the world size is {size}. "
+            "Start the script with python."
+        )
+    if (processes := os.environ.get("TPUPORT_PROCESSES", "1")) != "1":
+        tell_of_one_process(processes)
+    rank = os.environ.pop("LOCAL_RANK", None)
+    try:
+        yield
+    finally:
+        if rank is not None:
+            os.environ["LOCAL_RANK"] = rank
+
+
+def drop_engine_variables() -> None:
+    for name in _ENGINE_VARIABLES:
+        if os.environ.pop(name, "no").lower() not in ("no", "false", "0"):
+            tell(f"{name} is left out on XLA")
+
+
+def _adapt_accelerator(xla: Backend, module: Any) -> None:
+    @around(module.Accelerator, "__init__")
+    def _(original: Callable[..., None], self: Any, *args: Any, **kwargs: Any) -> None:
+        drop_engine_variables()
+        for name in _ENGINE_OPTIONS:
+            option = kwargs.pop(name, None)
+            if option is not None and not name.startswith("dynamo"):
+                tell(f"{name} is left out on XLA")
+        original(self, *args, **kwargs)
+
+    # One process has nothing to pad to, but would read the sizes from the device.
+    module.Accelerator.pad_across_processes = lambda _self, tensor, *_args, **_kwargs: tensor
+
+    # safetensors finds ties by addresses, which XLA's tensors do not have.
+    @around(module.Accelerator, "get_state_dict")
+    def _(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        return state_on_host(xla, original(*args, **kwargs))
+
+    @around(module.Accelerator, "save")
+    def _(original: Callable[..., Any], self: Any, obj: Any, *args: Any, **kwargs: Any) -> Any:
+        is_state = isinstance(obj, dict)
+        return original(self, state_on_host(xla, obj) if is_state else obj, *args, **kwargs)
+
+
+def _adapt_loading(xla: Backend, checkpointing: Any) -> None:
+    @around(checkpointing, "load_model")
+    def _(original: Callable[..., Any], model: Any, file: Any, **options: Any) -> Any:
+        with replaced(model, "state_dict", functools.partial(_host_state, xla, model)):
+            return original(model, file, **{**options, "device": "cpu"})
+
+
+def _host_state(xla: Backend, model: Any) -> dict[str, Any]:
+    return state_on_host(xla, type(model).state_dict(model))
+
+
+def _adapt_loaders(xla: Backend, module: Any) -> None:
+    def batches(original: Callable[..., Iterator[Any]], loader: Any) -> Iterator[Any]:
+        """Ends the step of a loop that has no barrier of its own."""
+        for batch in original(loader):
+            barriers = xla.barriers
+            yield batch
+            if xla.barriers == barriers:
+                xla.barrier()
+
+    around(module.DataLoaderShard, "__iter__")(batches)
+    around(module.DataLoaderDispatcher, "__iter__")(batches)

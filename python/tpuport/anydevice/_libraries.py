@@ -1,0 +1,62 @@
+"""What the adaptations of Accelerate, Transformers and Lightning share."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Callable
+
+import torch
+
+from ._devices import accelerator_available
+from ._level import without_barriers
+from ._messages import say
+from ._patching import around
+from ._runtime import means_cuda, on_xla
+from ._serialization import save_from_host
+from ._shared import once
+
+if TYPE_CHECKING:
+    from ._backend import Backend
+
+
+def tell(message: str) -> None:
+    """Say once which of the user's settings gave way."""
+    once(f"told: {message}", lambda: say(message))
+
+
+def tell_of_one_process(count: object) -> None:
+    tell(
+        f"one process takes the place of {count}, so the batch of one device is now the whole "
+        f"batch; multiply it or the accumulation by {count} to train the same model"
+    )
+
+
+def lacks_gpu() -> bool:
+    """Whether what was set for a GPU must give way: on XLA, or with nothing but a CPU."""
+    return on_xla() or not (means_cuda() or accelerator_available())
+
+
+def save_through_host(xla: Backend) -> None:
+    """A library's own torch.save then writes a file that loads anywhere."""
+
+    def save(original: Callable[..., None], obj: object, f: Any, *args: Any, **kwargs: Any) -> None:
+        save_from_host(xla, original, obj, f, *args, **kwargs)
+
+    once("torch.save through the host", lambda: around(torch, "save")(save))
+
+
+def barrier_after(xla: Backend, owner: object, *names: str) -> None:
+    """End a step whenever one of these functions returns."""
+
+    def call(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        result = original(*args, **kwargs)
+        xla.barrier()
+        return result
+
+    for name in names:
+        around(owner, name)(call)
+
+
+def outside_steps(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """For `around`: the call makes no barrier, and so leaves XLA's generator where it is."""
+    with without_barriers():
+        return original(*args, **kwargs)

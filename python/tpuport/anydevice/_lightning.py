@@ -1,0 +1,121 @@
+"""Lightning on XLA, by its ordinary path for one device.
+
+Its own XLA strategies are left off. They refuse mixed precision, run only on a real TPU, and ask
+the cloud's metadata server how many chips there are.
+"""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import os
+from typing import TYPE_CHECKING, Any, Callable
+
+from . import _lightning_resume, _lightning_steps, _torchmetrics
+from ._devices import device
+from ._imports import when_imported
+from ._libraries import lacks_gpu, save_through_host, tell, tell_of_one_process
+from ._patching import around
+from ._runtime import backend, on_xla
+from ._selection import VARIABLE, flag_values
+from ._shared import once
+
+if TYPE_CHECKING:
+    from ._backend import Backend
+
+# The same code is published under two sets of names.
+_TRAINERS = ("lightning.pytorch", "pytorch_lightning")
+_FABRICS = ("lightning.fabric", "lightning_fabric")
+_ONE_DEVICE = {"devices": 1, "num_nodes": 1, "strategy": "auto"}
+
+
+def use_lightning() -> None:
+    """From here on, Lightning uses XLA if this process does, and `fit` can be resumed."""
+    once("lightning", _install)
+
+
+def _install() -> None:
+    xla = backend()
+    for package in _FABRICS:
+        when_imported(package, _adapt_fabric)
+    for package in _TRAINERS:
+        when_imported(package, functools.partial(_adapt_trainer, xla))
+    if xla is not None:
+        save_through_host(xla)
+        when_imported("torchmetrics", functools.partial(_torchmetrics.adapt, xla))
+
+
+def _part(package: Any, name: str) -> Any:
+    return importlib.import_module(f"{package.__name__}.{name}")
+
+
+def _adapt_fabric(fabric: Any) -> None:
+    if on_xla():
+        _part(fabric, "accelerators.xla").XLAAccelerator.auto_device_count = staticmethod(lambda: 0)
+    _adapt_connector(fabric, _part(fabric, "connector")._Connector)
+
+
+def _adapt_trainer(xla: Backend | None, package: Any) -> None:
+    connectors = _part(package, "trainer.connectors.accelerator_connector")
+    _adapt_connector(package, connectors._AcceleratorConnector)
+    _lightning_resume.adapt(_part(package, "loops.fit_loop")._FitLoop)
+    if xla is not None:
+        _lightning_steps.adapt(xla, functools.partial(_part, package))
+
+
+def _adapt_connector(package: Any, connector: type) -> None:
+    """Every option has arrived here, whether from code, a command line or a Hydra file."""
+
+    @around(connector, "__init__")
+    def _(original: Callable[..., None], self: Any, **options: Any) -> None:
+        asked = options.get("accelerator", "auto")
+        if on_xla() and (asked != "cpu" or _was_xla_asked_for()):
+            options.update(_for_xla(package, options))
+        elif asked in ("gpu", "cuda") and lacks_gpu():
+            tell(f"accelerator={asked!r} finds no GPU, so Lightning uses the CPU")
+            options.update(_for_one_device(options), accelerator="cpu")
+        original(self, **options)
+
+
+def _was_xla_asked_for() -> bool:
+    """By name, as opposed to being the hardware that `auto` found."""
+    return [os.environ.get(VARIABLE), *flag_values()][-1] in ("tpu", "xla")
+
+
+def _for_one_device(options: dict[str, Any]) -> dict[str, Any]:
+    devices = options.get("devices")
+    count = len(devices) if isinstance(devices, (list, tuple)) else devices
+    if isinstance(count, int) and (total := count * options.get("num_nodes", 1)) > 1:
+        tell_of_one_process(total)
+    return {**_ONE_DEVICE, **({"sync_batchnorm": False} if "sync_batchnorm" in options else {})}
+
+
+def _for_xla(package: Any, options: dict[str, Any]) -> dict[str, Any]:
+    if options.get("accelerator") == "cpu":
+        tell("accelerator='cpu' gives way to XLA, which was asked for by name")
+    root = device("cuda:0")
+
+    class AnyDeviceAccelerator(_part(package, "accelerators").CPUAccelerator):  # type: ignore[misc]
+        def setup_device(self, device: object) -> None:
+            pass
+
+    return {
+        **_for_one_device(options),
+        **_precision(_part(package, "plugins.precision"), options, root.type),
+        "accelerator": AnyDeviceAccelerator(),
+        "strategy": _part(package, "strategies").SingleDeviceStrategy(root),
+    }
+
+
+def _precision(precisions: Any, options: dict[str, Any], device_type: str) -> dict[str, Any]:
+    """bfloat16 for every kind of 16 bits. Mixed precision keeps the weights in float32."""
+    given = options.get("plugins") or []
+    given = list(given) if hasattr(given, "__iter__") else [given]
+    plugins = [plugin for plugin in given if not isinstance(plugin, precisions.MixedPrecision)]
+    asked = str(options.get("precision"))
+    if asked.startswith("16"):
+        tell(f"precision={asked!r} means bfloat16 on XLA")
+    if asked in ("16", "bf16", "16-mixed", "bf16-mixed") or len(plugins) < len(given):
+        mixed = precisions.MixedPrecision("bf16-mixed", device_type)
+        return {"precision": None, "plugins": [*plugins, mixed]}
+    return {"precision": "bf16-true"} if asked == "16-true" else {}

@@ -1,0 +1,22 @@
+"""The adapters change their libraries for the whole process, so they have one of their own."""
+
+import os
+
+import pytest
+
+from libraries import quick
+from python.anydevice.xla.conftest import counts  # noqa: F401
+from tpuport import anydevice
+
+os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} {quick.XLA_FLAGS}"
+anydevice.use_transformers()
+anydevice.use_lightning()
+
+
+@pytest.fixture(autouse=True)
+def _fresh_accelerator():
+    from accelerate.state import AcceleratorState, GradientState
+
+    AcceleratorState._reset_state(reset_partial_state=True)
+    GradientState._reset_state()
+    anydevice.manual_seed(0)

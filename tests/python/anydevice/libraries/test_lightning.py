@@ -1,0 +1,82 @@
+import importlib
+import math
+
+import lightning
+import pytest
+import torch
+import torchmetrics
+from torch.utils.data import DataLoader
+
+QUIET = {"logger": False, "enable_checkpointing": False, "enable_model_summary": False}
+
+
+def regression(package):
+    class Regression(package.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.layer = torch.nn.Linear(2, 1)
+            self.seen = set()
+
+        def training_step(self, x):
+            y = self.layer(x)
+            self.seen.add((y.device.type, self.layer.weight.dtype, y.dtype))
+            self.log("loss", y.square().mean(), prog_bar=True)
+            return y.square().mean()
+
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters(), lr=0.1)
+
+    return Regression()
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "weights", "products"),
+    [
+        ("lightning", {"accelerator": "gpu", "precision": 16}, torch.float32, torch.bfloat16),
+        (
+            "lightning",
+            {"accelerator": "cpu", "precision": "16-true"},
+            torch.bfloat16,
+            torch.bfloat16,
+        ),
+        ("pytorch_lightning", {"devices": 4, "strategy": "ddp"}, torch.float32, torch.float32),
+    ],
+)
+def test_any_setting_trains_on_one_xla_device(name, options, weights, products):
+    package = importlib.import_module(name)
+    model, trainer = regression(package), package.Trainer(max_steps=2, **options, **QUIET)
+    trainer.fit(model, DataLoader(torch.ones(4, 2)))
+
+    assert model.seen == {("xla", weights, products)}
+    assert trainer.progress_bar_metrics["loss"] == trainer.callback_metrics["loss"].item()
+    assert type(trainer.progress_bar_metrics["loss"]) is float
+
+
+def test_the_cpu_is_kept_unless_xla_was_asked_for_by_name(monkeypatch):
+    monkeypatch.setenv("TPUPORT_DEVICE", "auto")
+    assert lightning.Trainer(accelerator="cpu", **QUIET).strategy.root_device.type == "cpu"
+
+
+def test_fabric_runs_on_one_xla_device():
+    fabric = lightning.Fabric(accelerator="cuda", devices=2, precision="16-mixed")
+    fabric.launch()
+    layer = torch.nn.Linear(2, 1)
+    model, optimizer = fabric.setup(layer, torch.optim.SGD(layer.parameters(), lr=1))
+    before = layer.weight.cpu()
+    fabric.backward(model(fabric.to_device(torch.ones(2))).sum())
+    optimizer.step()
+
+    assert layer.weight.is_xla
+    torch.testing.assert_close(layer.weight.cpu(), before - 1)
+
+
+@pytest.mark.parametrize("strategy", ["ignore", 5.0])
+@pytest.mark.parametrize("name", ["MeanMetric", "SumMetric", "MaxMetric", "MinMetric"])
+def test_aggregates_leave_nan_out_without_a_read(counts, name, strategy):
+    host, xla = (getattr(torchmetrics, name)(nan_strategy=strategy) for _ in range(2))
+    values = torch.tensor([-3.0, math.nan, -1.0])
+    xla.to("xla").update(values.to("xla"))
+    host.update(values, *([torch.ones(3)] if name == "MeanMetric" else []))
+
+    assert counts().transfers == 0
+    torch.testing.assert_close(xla.compute().cpu(), host.compute())

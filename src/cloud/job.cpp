@@ -71,7 +71,7 @@ void plan_script(PlannedJob& planned, const verify::ScriptLine& script, const Jo
   job.words.insert(job.words.end(), script.arguments.begin(), script.arguments.end());
   job.script_variables = script.environment;
   if (!script.environment.empty())
-    planned.notes.emplace_back("the torchrun line runs as one process on each host");
+    planned.notes.emplace_back("the launcher's line runs as one process on each host");
   if (std::ranges::any_of(job.words,
                           [](auto& word) { return word.starts_with("--checkpoint-dir"); })) {
     planned.notes.emplace_back(

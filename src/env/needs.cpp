@@ -72,6 +72,8 @@ Needs read_needs(const fs::path& folder, const fs::path& root,
     if (const auto distribution = project::distribution_of(module))
       needs.imported.insert(project::normalize_name(*distribution));
   }
+  // The Trainer and `device_map` need it, but transformers only has it as an extra.
+  if (needs.imported.contains("transformers")) needs.imported.insert("accelerate");
   needs.declared = declared_requirements(folder, root, manifests);
   return needs;
 }

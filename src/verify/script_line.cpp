@@ -5,6 +5,7 @@
 
 #include "support/error.hpp"
 #include "support/text.hpp"
+#include "verify/accelerate_launch.hpp"
 
 namespace tpuport::verify {
 namespace {
@@ -96,7 +97,7 @@ ScriptLine parse_script_line(Words words) {
   words = without_python(words);
   if (launcher_length(words) > 0) {
     read_launcher(words, line);
-  } else if (!words.empty() && words[0] == "-m") {
+  } else if (!read_accelerate_launch(words, line) && !words.empty() && words[0] == "-m") {
     line.is_module = true;
     words = words.subspan(1);
   }

@@ -54,7 +54,9 @@ void Timeline::find_events_aside() {
   for (const Event& event : trace_->events()) {
     const Stack& stack = trace_->stack(event.at);
     if (trains_ && event.kind == Kind::forward) {
-      const std::pair call(frames_within_loop(stack), event.id);
+      // In a library's loop, training and evaluation call the model from different hooks.
+      const std::pair call(step_loops_.empty() ? std::vector<Place>() : frames_within_loop(stack),
+                           event.id);
       if (event.with_gradients) training_calls.insert(call);
       is_evaluating = !event.with_gradients && (is_evaluating || training_calls.contains(call));
     }

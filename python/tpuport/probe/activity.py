@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import threading
+import weakref
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +15,6 @@ from torch.optim.optimizer import (
     register_optimizer_step_post_hook,
     register_optimizer_step_pre_hook,
 )
-from torch.utils.weak import WeakIdKeyDictionary
 
 from . import sources
 from .patching import Function, around
@@ -48,7 +48,7 @@ class Activity:
         self.calls: list[Module] = []
         self.forwards = self.backwards = self.updates = self.optimizers = 0
         self._trace = trace
-        self._origins = WeakIdKeyDictionary()
+        self._origins: dict[int, Origin] = {}
         self._numbers = itertools.count(1)
         self._in_backward = False
         self._open_updates = 0
@@ -62,10 +62,11 @@ class Activity:
         register_optimizer_step_post_hook(self._after_update)
 
     def origin(self, owner: Module | Optimizer) -> Origin:
-        if owner not in self._origins:
-            self._origins[owner] = Origin(next(self._numbers))
-        origin: Origin = self._origins[owner]
-        return origin
+        # By id: torch's weak tables look up an attribute, on which a half-made wrapper may recurse.
+        if id(owner) not in self._origins:
+            self._origins[id(owner)] = Origin(next(self._numbers))
+            weakref.finalize(owner, self._origins.pop, id(owner))
+        return self._origins[id(owner)]
 
     def library_layer(self) -> Module | None:
         """The innermost module being called, unless the user wrote it."""

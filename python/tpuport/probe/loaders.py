@@ -8,6 +8,7 @@ from typing import Any
 from torch.utils import data
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
+from . import lightning
 from .activity import Activity
 from .patching import Function, around
 from .trace import Trace
@@ -66,5 +67,6 @@ def install(trace: Trace, activity: Activity, kept_batches: int) -> None:
         trace.emit("batch", at=trace.here())
         return batch
 
+    lightning.install(trace, kept_batches)
     if kept_batches:
         _shorten_epochs(trace, activity, kept_batches)

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "support/error.hpp"
+#include "support/files.hpp"
 
 namespace tpuport::verify {
 namespace {
@@ -38,6 +39,20 @@ TEST(ScriptLine, TheOldLauncherPassesTheRankUnlessToldNotTo) {
               ElementsAre("--local-rank=0"));
   EXPECT_THAT(parse({"-m", "torch.distributed.launch", "--use_env", kScript}).arguments,
               ElementsAre());
+}
+
+TEST(ScriptLine, KeepsThePrecisionOfAnAccelerateLine) {
+  const auto file = std::filesystem::path(testing::TempDir()) / "accelerate.yaml";
+  support::write_file(file, "mixed_precision: fp16\ngradient_accumulation_steps: 4\n");
+  const ScriptLine line = parse({"accelerate", "launch", "--multi_gpu", "--config-file", file,
+                                 "--mixed_precision=bf16", "--use_fsdp", kScript, "--cpu"});
+  EXPECT_EQ(line.target, kScript);
+  EXPECT_THAT(line.arguments, ElementsAre("--cpu"));
+  EXPECT_EQ(line.environment.at("ACCELERATE_MIXED_PRECISION"), "bf16");
+  EXPECT_EQ(line.environment.at("ACCELERATE_GRADIENT_ACCUMULATION_STEPS"), "4");
+
+  EXPECT_TRUE(parse({"deepspeed", "--num_gpus", "8", "--module", "pkg.train"}).is_module);
+  EXPECT_THROW(parse({"accelerate", "launch", "--config_file", "none", kScript}), support::Error);
 }
 
 TEST(ScriptLine, RefusesALineWithoutAScript) {

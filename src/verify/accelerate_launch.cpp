@@ -1,0 +1,80 @@
+#include "verify/accelerate_launch.hpp"
+
+#include <fmt/format.h>
+#include <re2/re2.h>
+#include <yaml-cpp/yaml.h>
+
+#include <map>
+
+#include "support/error.hpp"
+#include "support/text.hpp"
+
+namespace tpuport::verify {
+namespace {
+
+using Words = std::span<const std::string>;
+using Options = std::map<std::string, std::string>;
+
+std::size_t launcher_length(Words words) {
+  if (words.empty()) return 0;
+  const std::string program = std::filesystem::path(words[0]).filename().string();
+  const std::string_view second = words.size() > 1 ? std::string_view(words[1]) : "";
+  if (support::is_one_of(program, {"accelerate-launch", "deepspeed"})) return 1;
+  const bool has_two = (program == "accelerate" && second == "launch") ||
+                       (program == "-m" && second == "accelerate.commands.launch");
+  return has_two ? 2 : 0;
+}
+
+bool takes_no_value(std::string_view option) {
+  static const RE2 switches(
+      "m|q|module|quiet|cpu|multi_gpu|tpu|debug|same_network|enable_cpu_affinity|no_\\w+|"
+      "(?:dynamo_|tpu_)?use_\\w+|tpu_cluster|downcast_bf16|force_multi|bind_cores_to_rank");
+  return RE2::FullMatch(option, switches);
+}
+
+Options take_options(Words& words) {
+  Options options;
+  while (!words.empty() && words[0].starts_with('-')) {
+    std::string name;
+    std::string value;
+    RE2::FullMatch(words[0], "-+([^=]*)=?(.*)", &name, &value);
+    std::ranges::replace(name, '-', '_');
+    const bool is_whole = words[0].contains('=') || takes_no_value(name) || words.size() == 1;
+    options[name] = is_whole ? value : words[1];
+    words = words.subspan(is_whole ? 1 : 2);
+  }
+  return options;
+}
+
+/// The command line wins.
+void add_configuration(const std::string& path, Options& options) {
+  try {
+    for (const auto& entry : YAML::LoadFile(path)) {
+      if (entry.second.IsScalar()) options.emplace(entry.first.Scalar(), entry.second.Scalar());
+    }
+  } catch (const std::exception& error) {
+    throw support::Error(fmt::format("cannot read {}: {}", path, error.what()),
+                         "Give --config_file the YAML file that `accelerate config` wrote.");
+  }
+}
+
+}  // namespace
+
+bool read_accelerate_launch(Words& words, ScriptLine& line) {
+  const std::size_t length = launcher_length(words);
+  if (length == 0) return false;
+  words = words.subspan(length);
+  Options options = take_options(words);
+  if (options.contains("no_python")) {
+    throw support::Error("only a Python script can be run", "Leave out --no_python.");
+  }
+  if (options.contains("config_file")) add_configuration(options.at("config_file"), options);
+  line.is_module = options.contains("m") || options.contains("module");
+  for (const std::string name : {"mixed_precision", "gradient_accumulation_steps"}) {
+    if (options.contains(name))
+      line.environment["ACCELERATE_" + support::to_upper(name)] = options.at(name);
+  }
+  return true;
+}
+
+}  // namespace tpuport::verify

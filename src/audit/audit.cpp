@@ -6,6 +6,7 @@
 #include <set>
 #include <tuple>
 
+#include "audit/launch_options.hpp"
 #include "audit/notebooks.hpp"
 #include "audit/python_units.hpp"
 #include "audit/survey.hpp"
@@ -75,6 +76,7 @@ Survey survey_project(const program::Program& program,
   add_notebook_commands(program, survey);
   for (const program::UnparsedFile& file : unparsed) add_unparsed(file, survey);
   survey.append(survey_files(discovery));
+  check_launch_options(program, discovery, survey.findings);
   return survey;
 }
 

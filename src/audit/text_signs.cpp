@@ -9,6 +9,7 @@
 
 #include "audit/catalogue.hpp"
 #include "audit/libraries.hpp"
+#include "audit/settings.hpp"
 #include "audit/workload_findings.hpp"
 #include "project/shell.hpp"
 #include "support/text.hpp"
@@ -131,43 +132,16 @@ const Technology* technology_by_extension(const std::string& path) {
   return name.ends_with(".mdp") ? &kGromacs : nullptr;
 }
 
-void add_setting(std::vector<Finding>& findings, finding::Location location, std::string_view key,
-                 std::string_view value) {
-  const std::string name = support::replace_all(support::to_lower(key), "-", "_");
-  if (const Technology* technology = technology_of_setting(name, support::to_lower(value))) {
-    findings.push_back({&kGpuOnlySetting, std::move(location),
-                        fmt::format("`{}` turns on {}, which needs a GPU", key, technology->name),
-                        std::string(technology->advice)});
-  }
-}
-
-std::vector<Finding> yaml_settings(const TextInput& input) {
-  static const RE2 pair(R"(^[ \t-]*["']?(\w+)["']?[ \t]*:[ \t]*["']?([^\s"'#]+))");
+std::vector<Finding> gpu_settings(const TextInput& input, FileKind kind) {
   std::vector<Finding> findings;
-  std::uint32_t number = 0;
-  for (const std::string_view line : support::split_lines(input.text())) {
-    ++number;
-    std::string key;
-    std::string value;
-    if (RE2::PartialMatch({line.data(), line.size()}, pair, &key, &value))
-      add_setting(findings, input.locate_line(number), key, value);
-  }
-  return findings;
-}
-
-std::vector<Finding> command_settings(const TextInput& input) {
-  std::vector<Finding> findings;
-  for (const project::ShellCommand& command : project::shell_commands(input.text())) {
-    if (command[0].text == "deepspeed")
-      add_setting(findings, input.locate_line(command[0].line), "deepspeed", "true");
-    for (std::size_t i = 1; i < command.size(); ++i) {
-      if (!command[i].text.starts_with("--")) continue;
-      const auto parts = support::split(std::string_view(command[i].text).substr(2), '=');
-      const bool value_follows = i + 1 < command.size() && !command[i + 1].text.starts_with('-');
-      const std::string_view next = value_follows ? std::string_view(command[i + 1].text) : "true";
-      add_setting(findings, input.locate_line(command[i].line), parts[0],
-                  parts.size() > 1 ? parts[1] : next);
-    }
+  for (const Setting& setting : settings_in(input.text(), kind)) {
+    const Technology* technology =
+        technology_of_setting(setting.name(), support::to_lower(setting.value));
+    if (technology == nullptr) continue;
+    findings.push_back(
+        {&kGpuOnlySetting, input.locate_line(setting.line),
+         fmt::format("`{}` turns on {}, which needs a GPU", setting.key, technology->name),
+         std::string(technology->advice)});
   }
   return findings;
 }
@@ -240,10 +214,9 @@ std::vector<Sign> import_signs(const TextInput& input) {
 std::vector<Finding> text_obstacles(const TextInput& input, FileKind kind) {
   switch (kind) {
     case yaml:
-      return yaml_settings(input);
     case shell:
     case dockerfile:
-      return command_settings(input);
+      return gpu_settings(input, kind);
     case julia:
       return julia_kernels(input);
     case r:

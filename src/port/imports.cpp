@@ -9,6 +9,7 @@
 #include "program/lines.hpp"
 #include "program/references.hpp"
 #include "program/scripts.hpp"
+#include "rules/adaptations.hpp"
 #include "rules/gpu_imports.hpp"
 #include "rules/rewrite.hpp"
 #include "support/files.hpp"
@@ -25,12 +26,21 @@ bool is_import(const ast::Node* node) {
   return is<ast::Import>(node) || is<ast::ImportFrom>(node);
 }
 
+/// These import torch_xla if it is installed, unless `anydevice` came first.
+bool looks_for_xla(const ast::Stmt& statement) {
+  return std::ranges::any_of(rules::aliases_of(statement), [](const ast::Alias* alias) {
+    const auto library = rules::library_of(rules::module_of(*alias));
+    return library && library != rules::Library::lightning;
+  });
+}
+
 /// The last statement of the file's head: its docstring, its imports, and set-up between them.
 const ast::Stmt* end_of_head(const File& file, std::uint32_t first_use) {
   const ast::Stmt* last = nullptr;
   for (const ast::Stmt* statement : file.module().body) {
     const auto* docstring = as<ast::ExprStmt>(statement);
     if (statement->range.end >= first_use && !is_import(statement)) break;
+    if (looks_for_xla(*statement)) break;
     if (is_import(statement) ||
         (last == nullptr && docstring != nullptr && string_literal(docstring->value))) {
       if (statement->range.end <= first_use) last = statement;

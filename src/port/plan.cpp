@@ -14,6 +14,7 @@
 #include "program/jax_files.hpp"
 #include "program/loops.hpp"
 #include "program/references.hpp"
+#include "rules/adaptations.hpp"
 #include "rules/catalogue.hpp"
 #include "rules/syntax_error.hpp"
 #include "rules/text_check.hpp"
@@ -49,7 +50,7 @@ std::vector<std::filesystem::path> entry_scripts(const Program& program) {
                            [](const auto& file) { return file->source().text().size(); });
   std::vector<std::filesystem::path> scripts;
   for (const bool trains : {true, false}) {
-    program::FileSet holders;
+    program::FileSet holders = trains ? rules::files_running_trainers(program) : program::FileSet();
     for (const program::StepLoop* loop : program.loops().all()) {
       if (trains == (loop->kind != program::StepLoop::Kind::inference)) {
         holders.insert(&program.file_of(*loop->statement));

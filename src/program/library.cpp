@@ -71,20 +71,25 @@ std::optional<Trait> builtin_traits(std::string_view last) {
   return std::nullopt;
 }
 
+bool makes_hugging_face_model(std::string_view name, std::string_view top, std::string_view last) {
+  if (!is_one_of(top, {"transformers", "peft"}) || name.contains("Output")) return false;
+  if (is_one_of(last, {"get_peft_model", "prepare_model_for_kbit_training"})) return true;
+  const bool names_model = name.contains("Model") || name.contains("For");
+  return names_model && !name.contains("Collator") && !name.contains("Dataset") &&
+         (is_class_name(last) || is_one_of(last, {"from_pretrained", "from_config"}));
+}
+
 std::optional<Trait> ecosystem_traits(std::string_view name, std::string_view top,
                                       std::string_view last) {
   if (is_in_package(name, "torchvision.models") || name == "timm.create_model") {
     return Trait::module;
   }
-  if (last == "ArgumentParser" || last == "ArgParser") return Trait::parser;
+  if (is_one_of(last, {"ArgumentParser", "ArgParser", "HfArgumentParser"})) return Trait::parser;
   if (last == "SummaryWriter") return Trait::summary_writer;
   if (last.ends_with("DataLoader") || last == "MpDeviceLoader") return Trait::loader;
   if (top == "tqdm" && last == "trange") return Trait::progress_bar | Trait::number;
   if (top == "torch_xla" && is_one_of(last, {"device", "xla_device"})) return Trait::device;
-  if (top == "transformers" && name.contains("Model") && !name.contains("Output") &&
-      (is_class_name(last) || is_one_of(last, {"from_pretrained", "from_config"}))) {
-    return Trait::module;
-  }
+  if (makes_hugging_face_model(name, top, last)) return Trait::module;
   if (is_one_of(name, {"os.getenv", "os.environ.get", "json.load", "json.loads"}) ||
       (is_one_of(top, {"yaml", "toml", "tomllib", "omegaconf"}) && last.contains("load"))) {
     return Trait::config;

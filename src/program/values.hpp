@@ -90,6 +90,7 @@ class Values {
   std::optional<Value> method_result(const ast::Call& call) const;
   Value tensor_function_result(std::string_view name, const ast::Call& call) const;
   Value tensor_method_result(const Value& tensor, const ast::Call& call) const;
+  Value prepared(const ast::Expr& given) const;
   Value moved(const Value& object, const ast::Expr* destination) const;
   Value computed_from_arguments(const ast::Call& call) const;
   Value external(std::string name) const;

@@ -32,10 +32,11 @@ constexpr std::array kTellingAttributes = std::to_array<std::pair<std::string_vi
     {"add_scalar", Trait::summary_writer},
 });
 
-/// Other objects have a field `parameters`, or an `eval` that takes arguments.
+/// Other objects have a field `parameters`, or an `eval` or `backward` that takes arguments.
 bool is_telling(const ast::Attribute& access) {
   const ast::Call* call = call_of(access);
   if (access.attr == "eval") return call != nullptr && !has_arguments(*call);
+  if (access.attr == "backward") return call == nullptr || call->args.empty();
   return call != nullptr || !access.attr.ends_with("parameters");
 }
 

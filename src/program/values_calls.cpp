@@ -17,7 +17,22 @@ using ast::as;
 /// What a model returns: a tensor on the device, or a tuple, dict or object that holds some.
 constexpr Trait kModelOutput = Trait::device_tensor | Trait::unknown;
 
+/// Accelerate and Fabric hand back what they are given, ready for the device.
+bool prepares_arguments(const Value& object, std::string_view method) {
+  return (method.starts_with("prepare") || method.starts_with("setup") ||
+          method == "unwrap_model") &&
+         std::ranges::any_of(object.referents(), [](const Referent& made) {
+           return made.tag == Referent::Tag::external_result &&
+                  is_one_of(last_name(made.name), {"Accelerator", "Fabric"});
+         });
+}
+
 }  // namespace
+
+Value Values::prepared(const ast::Expr& given) const {
+  Value value = of(given);
+  return value.may_be(Trait::loader) ? value |= Trait::moved : value;
+}
 
 Value Values::of_call(const ast::Call& call) const {
   if (auto result = method_result(call)) return *std::move(result);
@@ -155,6 +170,9 @@ std::optional<Value> Values::method_result(const ast::Call& call) const {
   if (object.empty()) return object;
   if (object.may_be(Tag::external) || object.may_be(Tag::project_module)) return std::nullopt;
 
+  if (prepares_arguments(object, name) && !call.args.empty()) {
+    return call.args.size() == 1 ? prepared(*call.args.front()) : Value(Tag::container, &call);
+  }
   if (name == "parse_args") return Value(Tag::arguments, &call) |= Trait::config;
   if (name == "to") return moved(object, argument(call, 0, "device"));
   if (name == "cuda") return moved(object, nullptr);

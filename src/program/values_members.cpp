@@ -216,7 +216,12 @@ Value Values::element(const Value& container, std::optional<long> position) cons
 }
 
 Value Values::container_element(const ast::Node& container, std::optional<long> position) const {
-  if (is<ast::Call>(&container)) return {Tag::row, &container};
+  if (const auto* call = as<ast::Call>(&container)) {
+    if (receiver_of(*call) == nullptr) return {Tag::row, &container};
+    const ast::Expr* given =
+        position >= 0 ? argument(*call, static_cast<std::size_t>(*position)) : nullptr;
+    return given != nullptr ? prepared(*given) : Value::unknown();
+  }
   if (const auto* comprehension = as_comprehension(&container)) return of(*comprehension->element);
   ast::Nodes<ast::Expr> items;
   if (const auto* dict = as<ast::Dict>(&container)) items = dict->values;

@@ -21,7 +21,8 @@ bool declares_device_flag(const File& file) {
 
 std::vector<const ast::Call*> parses_of_command_line(const Program& program) {
   std::vector<const ast::Call*> parses;
-  for (const std::string_view method : {"parse_args", "parse_known_args"}) {
+  for (const std::string_view method :
+       {"parse_args", "parse_known_args", "parse_args_into_dataclasses"}) {
     for (const ast::Call* call : program.index().method_calls(method)) {
       if (program.value(*receiver_of(*call)).may_be(Trait::parser) &&
           as_sequence(argument(*call, 0, "args")) == nullptr) {

@@ -28,11 +28,11 @@ class Outcome:
 
 
 class Forks:
-    def __init__(self, python, device, scratch):
+    def __init__(self, python, device, scratch, preloaded=()):
         self._scratch = Path(scratch)
         environment = {**os.environ, "TPUPORT_DEVICE": device, "OMP_NUM_THREADS": "1"}
         self._server = subprocess.Popen(
-            [python, __file__],
+            [python, __file__, *preloaded],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
@@ -139,4 +139,6 @@ if __name__ == "__main__":
 
     with contextlib.suppress(ImportError):
         import torchvision  # noqa: F401
+    for package in sys.argv[1:]:
+        __import__(package)
     _serve()

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "program/flow.hpp"
-#include "rules/check.hpp"
+#include "rules/adaptations.hpp"
 #include "rules/frameworks.hpp"
 
 namespace tpuport::rules {
@@ -11,12 +11,12 @@ constexpr std::string_view kExplanation = R"md(
 `accelerator="gpu"` never chooses a TPU, and on a TPU Lightning refuses every mixed precision.
 
 ```diff
--trainer = L.Trainer(accelerator="gpu", precision="bf16-mixed")
-+trainer = L.Trainer(accelerator="auto", precision="32-true")
++anydevice.use_lightning()
+ trainer = L.Trainer(accelerator="gpu", precision="bf16-mixed")
 ```
 
-`"bf16-true"` is accepted too, but it also keeps the weights in bfloat16. For mixed precision, use
-`torch.autocast` inside `training_step`.
+On XLA, `"gpu"` then means the TPU, and mixed precision is autocast in bfloat16. That holds for
+options from Hydra's files and from the command line too.
 )md";
 
 /// The expressions among which a setting chooses.
@@ -47,17 +47,18 @@ bool is_mixed(const ast::Expr* precision) {
 
 void run(Context& context) {
   const Program& program = context.program();
+  Unadapted unadapted(context, Library::lightning);
   for (const ast::Call* trainer : lightning_trainers(program)) {
     const ast::Expr* accelerator = keyword_argument(*trainer, "accelerator");
     if (string_literal(accelerator) == "cpu") continue;
     if (accelerator != nullptr && never_picks_tpu(choices(program, *accelerator))) {
-      context.report(*accelerator->parent, "this never chooses a TPU",
-                     "Pass `accelerator=\"auto\"`.");
+      unadapted.report(*accelerator->parent, "this never chooses a TPU",
+                       "pass `accelerator=\"auto\"`");
     }
     const ast::Expr* precision = keyword_argument(*trainer, "precision");
     if (precision != nullptr && std::ranges::all_of(choices(program, *precision), is_mixed)) {
-      context.report(*precision->parent, "Lightning refuses mixed precision on a TPU",
-                     "Pass `precision=\"32-true\"`, and use autocast inside `training_step`.");
+      unadapted.report(*precision->parent, "Lightning refuses mixed precision on a TPU",
+                       "pass `precision=\"32-true\"` and use autocast inside `training_step`");
     }
   }
 }

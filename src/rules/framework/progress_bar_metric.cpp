@@ -1,4 +1,4 @@
-#include "rules/check.hpp"
+#include "rules/adaptations.hpp"
 
 namespace tpuport::rules {
 namespace {
@@ -7,12 +7,15 @@ constexpr std::string_view kExplanation = R"md(
 A value that `training_step` logs with `prog_bar=True` is read back from the device in every step.
 
 ```diff
--self.log("train_loss", loss, prog_bar=True)
-+self.log("train_loss", loss, prog_bar=True, on_step=False, on_epoch=True)
++anydevice.use_lightning()
+ self.log("train_loss", loss, prog_bar=True)
 ```
+
+On XLA the bar then reads its numbers at most every ten steps, and at the end of each epoch.
 )md";
 
 void run(Context& context) {
+  Unadapted unadapted(context, Library::lightning);
   for (const auto* shown : context.program().index().named<ast::Keyword>("prog_bar")) {
     const auto* call = as<ast::Call>(shown->parent);
     const auto* function = as<ast::FunctionDef>(function_of(*shown));
@@ -23,8 +26,8 @@ void run(Context& context) {
     }
     const ast::Expr* on_step = keyword_argument(*call, "on_step");
     if (on_step == nullptr || is_literal(on_step, ast::Literal::True)) {
-      context.report(*shown, "the progress bar reads this value in every step",
-                     "Leave `prog_bar` out, or log with `on_step=False, on_epoch=True`.");
+      unadapted.report(*shown, "the progress bar reads this value in every step",
+                       "log with `on_step=False, on_epoch=True`");
     }
   }
 }

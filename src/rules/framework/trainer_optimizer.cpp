@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "program/references.hpp"
-#include "rules/check.hpp"
+#include "rules/adaptations.hpp"
 #include "rules/frameworks.hpp"
 
 namespace tpuport::rules {
@@ -11,11 +11,11 @@ constexpr std::string_view kExplanation = R"md(
 With torch 2.8 or later the Trainer's default is `adamw_torch_fused`, which raises on XLA.
 
 ```diff
--args = TrainingArguments(output_dir=out)
-+args = TrainingArguments(output_dir=out, optim="adamw_torch")
++anydevice.use_transformers()
+ args = TrainingArguments(output_dir=out)
 ```
 
-XLA fuses the plain optimizer by itself.
+On XLA that chooses `adamw_torch`, which the compiler fuses by itself.
 )md";
 
 void run(Context& context) {
@@ -23,6 +23,7 @@ void run(Context& context) {
   auto own_optimizers = program.index().named<ast::Keyword>("optimizers");
   std::ranges::copy(program.index().named<ast::Keyword>("optimizer_cls_and_kwargs"),
                     std::back_inserter(own_optimizers));
+  Unadapted unadapted(context, Library::transformers);
   const auto trainings = program.index().method_calls("train");
   for (const ast::Call* arguments :
        calls_to(program, {"transformers.TrainingArguments", "transformers.Seq2SeqTrainingArguments",
@@ -36,11 +37,11 @@ void run(Context& context) {
     if (!is_fused) continue;
     const FileSet files = program_around(program, program.file_of(*arguments));
     if (is_any_in(program, trainings, files) && !is_any_in(program, own_optimizers, files)) {
-      context.report(choice != nullptr ? *choice : *arguments->func,
-                     choice != nullptr
-                         ? "a fused optimizer raises on XLA"
-                         : "the Trainer's default optimizer is fused, and raises on XLA",
-                     "Pass `optim=\"adamw_torch\"`.");
+      unadapted.report(choice != nullptr ? *choice : *arguments->func,
+                       choice != nullptr
+                           ? "a fused optimizer raises on XLA"
+                           : "the Trainer's default optimizer is fused, and raises on XLA",
+                       "pass `optim=\"adamw_torch\"`");
     }
   }
 }

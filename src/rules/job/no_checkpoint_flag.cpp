@@ -24,7 +24,8 @@ own keeps that one, and takes the folder for resuming from the variable.
 void run(Context& context) {
   const Program& program = context.program();
   FileSet trainers;
-  for (const ast::Call* call : calls_to(program, {"anydevice.resumable", "anydevice.fit"})) {
+  for (const ast::Call* call : calls_to(program, {"anydevice.resumable", "anydevice.fit",
+                                                  "anydevice.train", "anydevice.use_lightning"})) {
     trainers.insert(&program.file_of(*call));
   }
   if (trainers.empty()) return;

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "rules/check.hpp"
+#include "rules/adaptations.hpp"
 #include "rules/frameworks.hpp"
 
 namespace tpuport::rules {
@@ -19,9 +19,11 @@ With a checkpoint folder, the Trainer's own checkpoint is written there as one f
 SIGTERM, and the next run resumes from it. Without one, this is `trainer.train()`.
 )md";
 
-bool is_trainer(const Referent& made) {
-  return made.tag == Referent::Tag::external_result && made.name.ends_with("Trainer") &&
-         is_one_of(first_name(made.name), {"transformers", "trl"});
+bool is_trainer(const Program& program, const Referent& made) {
+  if (made.tag != Referent::Tag::external_result && made.tag != Referent::Tag::instance)
+    return false;
+  const std::string_view name = library_name(program, made);
+  return name.ends_with("Trainer") && library_of(name) == Library::transformers;
 }
 
 void run(Context& context) {
@@ -29,7 +31,8 @@ void run(Context& context) {
   for (const ast::Call* call : program.index().method_calls("train")) {
     if (!context.covers(*call) || is_test(program.file_of(*call))) continue;
     const auto made = program.value(*receiver_of(*call)).referents();
-    if (made.empty() || !std::ranges::all_of(made, is_trainer)) continue;
+    const auto trains = [&](const Referent& one) { return is_trainer(program, one); };
+    if (made.empty() || !std::ranges::all_of(made, trains)) continue;
     context.report(*call, "this training does not resume after a preemption",
                    "Use `anydevice.train(trainer)`.",
                    context.rewrite(*call).method_to_function(*call, "train"));

@@ -90,7 +90,8 @@ Check padded_to_longest() {
            .effort = Effort::hours,
            .summary = "Each batch is padded to its own longest sequence",
            .explanation = kExplanation},
-          run};
+          run,
+          Reach::any_placement};
 }
 
 }  // namespace tpuport::rules

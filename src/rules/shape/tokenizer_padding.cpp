@@ -5,7 +5,7 @@
 #include "program/flow.hpp"
 #include "program/loops.hpp"
 #include "program/references.hpp"
-#include "rules/check.hpp"
+#include "rules/adaptations.hpp"
 #include "rules/collation.hpp"
 #include "rules/operations.hpp"
 
@@ -17,14 +17,15 @@ Every new length is a new graph, and Transformers pads to the longest text of th
 told otherwise.
 
 ```diff
--collator = DataCollatorWithPadding(tokenizer)
-+collator = DataCollatorWithPadding(tokenizer, pad_to_multiple_of=64)
++anydevice.use_transformers()
+ collator = DataCollatorWithPadding(tokenizer)
 -batch = tokenizer(texts, padding=True, return_tensors="pt")
-+batch = tokenizer(texts, padding=True, pad_to_multiple_of=64, return_tensors="pt")
++batch = anydevice.tokenized(tokenizer, texts, padding=True, return_tensors="pt")
 ```
 
-The attention mask hides the added padding. A tokenizer that is applied once, or to prepare a data
-set, is not reported.
+On XLA both pad on to a multiple of 64, which the attention mask hides. The second fix needs
+`--unsafe-fixes` if the code takes the tokens without the mask, or makes labels of them without
+ignoring the padding. A tokenizer that is applied once, or to prepare a data set, is not reported.
 )md";
 
 bool may_fix_length(const ast::Call& call) {
@@ -48,6 +49,23 @@ bool makes_batches(const Program& program, const ast::Call& call,
          });
 }
 
+/// Code that takes the tokens out of the batch must take the mask too, and ignore padded labels.
+bool hides_padding(const Program& program, const ast::Call& call) {
+  const File& file = program.file_of(call);
+  const ast::Node* around = function_of(call) != nullptr ? function_of(call) : loop_of(call);
+  const ast::Node& code = around != nullptr ? *around : call;
+  const auto uses = [&](std::string_view key) {
+    return !file.named<ast::Attribute>(code, key).empty() ||
+           std::ranges::any_of(file.all<ast::Constant>(code),
+                               [&](const auto* text) { return string_literal(text) == key; });
+  };
+  const bool has_labels = uses("labels") || !file.named<ast::Keyword>(code, "labels").empty();
+  const auto ignores = [&](const ast::Expr* value) { return is_ignored_label(program, value); };
+  const bool ignores_labels = std::ranges::any_of(file.all<ast::UnaryOp>(code), ignores) ||
+                              std::ranges::any_of(file.all<ast::Name>(code), ignores);
+  return !uses("input_ids") || (uses("attention_mask") && (!has_labels || ignores_labels));
+}
+
 void check_tokenizers(Context& context) {
   const Program& program = context.program();
   const auto collators = collate_functions(program);
@@ -55,16 +73,20 @@ void check_tokenizers(Context& context) {
     const auto* call = as<ast::Call>(padding->parent);
     if (call == nullptr || !means_longest(padding->value) || may_fix_length(*call) ||
         string_literal(keyword_argument(*call, "return_tensors")) != "pt" ||
-        !makes_batches(program, *call, collators)) {
+        program.callee_name(*call) == "anydevice.tokenized" ||
+        library_of(library_callee(program, *call)) || !makes_batches(program, *call, collators)) {
       continue;
     }
+    Rewrite fix = context.rewrite(*call).call_through(*call, "tokenized");
+    if (!hides_padding(program, *call)) fix.unsafe();
     context.report(
         *padding, fmt::format("{} gives each batch another length", context.quote(*padding)),
-        "Add `pad_to_multiple_of=64`, and pad any labels made from it to the same length.");
+        "Call it through `anydevice.tokenized`, and mask the padding of any labels.", fix);
   }
 }
 
 void check_collators(Context& context) {
+  Unadapted unadapted(context, Library::transformers);
   for (const ast::Call* collator :
        calls_to(context.program(),
                 {"transformers.DataCollatorWithPadding", "transformers.DataCollatorForSeq2Seq",
@@ -75,10 +97,10 @@ void check_collators(Context& context) {
         (padding != nullptr && !means_longest(padding))) {
       continue;
     }
-    context.report(
+    unadapted.report(
         *collator->func,
         fmt::format("{} gives each batch another length", context.quote(*collator->func)),
-        "Add `pad_to_multiple_of=64`; it pads the ids, the mask and the labels alike.");
+        "add `pad_to_multiple_of=64`");
   }
 }
 

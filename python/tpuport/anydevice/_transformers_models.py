@@ -29,10 +29,8 @@ def adapt_loading(modeling: Any) -> None:
         if not lacks_gpu():
             return load(cls, *args, **kwargs)
         moves = _takes_device_map(kwargs)
-        for name in ("dtype", "torch_dtype"):
-            if on_xla() and kwargs.get(name) in (torch.float16, "float16"):
-                tell("a model that asks for float16 is loaded in bfloat16 on XLA")
-                kwargs[name] = torch.bfloat16
+        if on_xla():
+            _choose_xla_options(kwargs)
         loaded = load(cls, *args, **kwargs)
         if moves:
             (loaded[0] if isinstance(loaded, tuple) else loaded).to(device())
@@ -49,6 +47,14 @@ def adapt_loading(modeling: Any) -> None:
             tell(f"{name} needs a GPU, so the model uses its default attention")
             attn_implementation = None
         return original(self, attn_implementation, *a, **k)
+
+
+def _choose_xla_options(options: dict[str, Any]) -> None:
+    options["use_kernels"] = False  # the Hub's kernels raise at a change of mode on XLA
+    for name in ("dtype", "torch_dtype"):
+        if options.get(name) in (torch.float16, "float16"):
+            tell("a model that asks for float16 is loaded in bfloat16 on XLA")
+            options[name] = torch.bfloat16
 
 
 def _takes_device_map(options: dict[str, Any]) -> bool:

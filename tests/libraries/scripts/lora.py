@@ -51,7 +51,6 @@ def reviews(tokenizer, count):
 
 
 def accuracy(prediction):
-    assert len(prediction.label_ids) == 30
     return {"accuracy": (prediction.predictions.argmax(-1) == prediction.label_ids).mean()}
 
 

@@ -19,4 +19,5 @@ def _fresh_accelerator():
 
     AcceleratorState._reset_state(reset_partial_state=True)
     GradientState._reset_state()
+    os.environ.pop("ACCELERATE_MIXED_PRECISION", None)  # which Transformers 4 leaves behind
     anydevice.manual_seed(0)

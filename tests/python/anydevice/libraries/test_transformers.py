@@ -98,14 +98,14 @@ def test_accumulation_and_logging_do_not_multiply_the_graphs(tmp_path, counts):
         remove_unused_columns=False,
     )
     model = llama()
-    losses = [model(**collate([number])).loss.item() for number in (0, 1)]
+    loss = model(**collate([0])).loss.item()  # of every batch, since nothing is learned
     training = transformers.Trainer(model, args, collate, list(range(24)))
     training.train()
 
     # The first and the second micro-batch in each length, the very first step, and the last read.
     assert counts().compiles <= 6
     logged = [row["loss"] for row in training.state.log_history if "loss" in row]
-    assert logged == pytest.approx([losses[0]] * 4, abs=abs(losses[0] - losses[1]) + 1e-3)
+    assert logged == pytest.approx([loss] * 4, abs=1e-3)
 
 
 def test_evaluation_keeps_every_row_without_a_graph_for_each_batch(tmp_path, counts):
@@ -125,7 +125,7 @@ def test_a_model_is_loaded_onto_the_device_and_saved_with_its_ties(tmp_path, dev
     model = transformers.AutoModelForCausalLM.from_pretrained(
         tmp_path / "host", device_map=device_map, dtype=torch.float16
     )
-    model.save_pretrained(tmp_path / "xla")
+    model.train().save_pretrained(tmp_path / "xla")
 
     assert (model.device.type, model.dtype) == ("xla", torch.bfloat16)
     assert model.lm_head.weight is model.model.embed_tokens.weight

@@ -70,7 +70,8 @@ Result judge(const Evidence& evidence) {
   result.shapes = recorded_shapes(evidence.as_is.trace);
   add_measurements(evidence, result);
   run_checks(evidence, result);
-  result.observations = observe(evidence.as_is.trace, result);
+  // The rules that take evidence are for PyTorch.
+  if (!evidence.is_jax) result.observations = observe(evidence.as_is.trace, result);
   settle(result);
   return result;
 }

@@ -6,6 +6,7 @@
 #include "program/references.hpp"
 #include "rules/check.hpp"
 #include "rules/frameworks.hpp"
+#include "rules/jax_calls.hpp"
 #include "rules/jax_scripts.hpp"
 
 namespace tpuport::rules {
@@ -24,7 +25,7 @@ JAX finds a TPU by itself, unless the script names another platform. A GPU's nam
 `jax_platform` gives `"tpu"` on a TPU machine, and its argument on a GPU's. A test of the platform
 is changed only where the script stops if it fails; any other may guard a GPU kernel. cuDNN's
 attention becomes XLA's. Pallas kernels for Triton or Mosaic GPU must be rewritten by hand, and a
-script that always chooses the CPU is reported but left alone.
+training that always chooses the CPU is reported but left alone.
 )md";
 
 bool names_gpu(const ast::Node* node) {
@@ -106,19 +107,29 @@ void check_kernels(Context& context) {
   }
 }
 
+/// A tool that converts or inspects may well mean to stay off the accelerator.
+void check_for_cpu(Context& context, const ast::Expr& name) {
+  const Program& program = context.program();
+  const File& file = program.file_of(name);
+  if (string_literal(&name) != "cpu" || function_of(name) != nullptr ||
+      is_conditional(name, nullptr) || is_test(file)) {
+    return;
+  }
+  const auto steps = jax_steps(program);
+  const FileSet run = program.imports().with_imports({&file});
+  if (is_any_in(program, steps | std::views::transform(&JaxStep::call), run) ||
+      is_any_in(program, keras_fits(program, find_jax_files(program).keras), run)) {
+    context.report(name, "this keeps the training on the CPU, also on a TPU machine",
+                   "Remove it, or make it depend on an option.");
+  }
+}
+
 void run(Context& context) {
   const Program& program = context.program();
   const FileSet files = find_jax_files(program).all;
   if (files.empty()) return;
   auto names = platform_settings(program);
-  for (const ast::Expr* name : names) {
-    if (string_literal(name) != "cpu" || function_of(*name) != nullptr ||
-        is_conditional(*name, nullptr) || is_test(program.file_of(*name))) {
-      continue;
-    }
-    context.report(*name, "this keeps JAX on the CPU, also on a TPU machine",
-                   "Remove it if the script is meant to use the TPU.");
-  }
+  for (const ast::Expr* name : names) check_for_cpu(context, *name);
   std::ranges::copy(backend_arguments(program), std::back_inserter(names));
   std::ranges::copy(demanded_platforms(program, files), std::back_inserter(names));
   for (const ast::Expr* name : names) {

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "program/jax_files.hpp"
 #include "program/references.hpp"
 #include "rules/check.hpp"
@@ -30,6 +32,14 @@ const ast::Stmt& end_of_imports(const ast::Stmt& first) {
   return *block[last];
 }
 
+/// For a script that imports JAX only inside its functions.
+const ast::Stmt* first_import(const File& script) {
+  const ast::Block body = script.module().body;
+  const auto found =
+      std::ranges::find_if(body, [](auto* line) { return !aliases_of(*line).empty(); });
+  return found == body.end() ? nullptr : *found;
+}
+
 void run(Context& context) {
   const Program& program = context.program();
   const JaxFiles files = find_jax_files(program);
@@ -38,6 +48,7 @@ void run(Context& context) {
     if (files.keras.contains(script) || is_any_in(program, starts, {script})) continue;
     const ast::Stmt* import = first_import_of(
         program, *script, "jax flax optax equinox haiku numpyro blackjax diffrax", files.all);
+    if (import == nullptr) import = first_import(*script);
     if (import == nullptr) continue;
     Rewrite fix = context.rewrite(*import);
     const ast::Stmt& last = end_of_imports(*import);

@@ -15,6 +15,21 @@ for i in range(8):
     print(float(loss))
 """
 
+OTHER_FORMS = """\
+import jax, numpy as np
+def loss(weights, x):
+    return ((x @ weights) ** 2).mean()
+def mapped(weights, x):
+    return weights - jax.grad(loss)(weights, x) / 16
+def ahead(weights, x):
+    return mapped(weights, x)
+weights = x = np.ones((8, 8), np.float32)
+on_each, compiled = jax.pmap(mapped), jax.jit(ahead).lower(weights, x).compile()
+for step in (lambda w, x: on_each(w[None], x[None])[0], compiled, mapped):
+    for _ in range(2):
+        weights = np.asarray(step(weights, x))
+"""
+
 ON_A_TPU_MACHINE = """\
 import sys
 from tpuport.anydevice import _selection
@@ -57,6 +72,16 @@ def test_a_shape_a_new_function_and_a_read_are_each_named(verify, write_files):
     assert "argument `batch['x']` was float32[7,8], then float32[8,8]" in findings[8]
     assert "`<lambda>` is compiled again, as the function is a new object" in findings[9]
     assert "`float` reads a device tensor once a step" in findings[10]
+
+
+def test_steps_are_found_under_pmap_ahead_of_time_and_without_jit(verify, write_files):
+    write_files({"train.py": OTHER_FORMS})
+    result = verify("train.py")
+
+    # Each step takes an eighth off every weight.
+    losses = [64 * (7 / 8) ** (2 * step) for step in range(6)]
+    assert [row["loss"] for row in result["steps"]] == pytest.approx(losses, 1e-5)
+    assert [function["name"] for function in result["functions"]] == ["mapped", "ahead", ""]
 
 
 def test_a_port_by_hand_that_changes_the_update_fails(verify, copy_case, tmp_path):

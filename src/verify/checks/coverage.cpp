@@ -78,8 +78,9 @@ void check_coverage(const Evidence& evidence, Result& result) {
          "the effect of a TPU's default float32 products, which round to bfloat16"});
   }
   result.needs_tpu.emplace_back(
-      evidence.chips == 1 ? "the links between chips (--chips 4 proves the sharing of the work)"
-                          : "the links between chips, and between hosts");
+      evidence.chips == 1 && !evidence.is_jax
+          ? "the links between chips (--chips 4 proves the sharing of the work)"
+          : "the links between chips, and between hosts");
 }
 
 }  // namespace tpuport::verify

@@ -46,9 +46,11 @@ class Listener:
         return gradient(*args, **kwargs)
 
 
-class _Depths(threading.local):
+class _Context(threading.local):
     gradients = 0
     unobserved = 0
+    # The name of the function that `pmap` is calling.
+    mapped = ""
 
 
 class Activity:
@@ -58,26 +60,27 @@ class Activity:
         # Leaves the events to the listeners.
         self.is_silent = False
         self._trace = trace
-        self._depths = _Depths()
+        self._context = _Context()
         self._roles: weakref.WeakKeyDictionary[Any, Role] = weakref.WeakKeyDictionary()
         self._functions: dict[str, int] = {}
         around(pjit, "_pjit_call_impl_python")(self._execute)
         around(api, "value_and_grad", jax)(self._make_gradient)
+        around(jax, "pmap")(self._make_mapped)
         self._follow_ahead_of_time()
 
     @property
     def is_watching(self) -> bool:
         """Other threads prepare data or print, and hold no step up."""
         is_main = threading.current_thread() is threading.main_thread()
-        return is_main and not self._depths.unobserved
+        return is_main and not self._context.unobserved
 
     @contextlib.contextmanager
     def unobserved(self) -> Iterator[None]:
-        self._depths.unobserved += 1
+        self._context.unobserved += 1
         try:
             yield
         finally:
-            self._depths.unobserved -= 1
+            self._context.unobserved -= 1
 
     def _role(self, jaxpr: Any) -> Role:
         if jaxpr not in self._roles:
@@ -86,12 +89,28 @@ class Activity:
                 self._roles[jaxpr] = "step"
             else:
                 self._roles[jaxpr] = "pass" if is_own and jaxprs.takes_data(jaxpr) else "none"
-        return "none" if self._depths.gradients else self._roles[jaxpr]
+        return "none" if self._context.gradients else self._roles[jaxpr]
 
     def _call_of(self, name: str, jaxpr: Any, arguments: Sequence[Any]) -> Call:
         labels = jaxpr.jaxpr.debug_info.arg_names or ()
         labels = [*[""] * (len(arguments) - len(labels)), *labels]
-        return Call(name, self._role(jaxpr), arguments, labels, jaxpr)
+        role = self._role(jaxpr)
+        name = name if role == "none" else self._context.mapped or name
+        return Call(name, role, arguments, labels, jaxpr)
+
+    def _make_mapped(self, original: Function, fun: Any, *args: Any, **options: Any) -> Any:
+        """`pmap` compiles a wrapper of its own, which has lost the function's name."""
+        mapped = original(fun, *args, **options)
+
+        @functools.wraps(mapped)
+        def named(*args: Any, **kwargs: Any) -> Any:
+            self._context.mapped = getattr(getattr(fun, "func", fun), "__name__", "")
+            try:
+                return mapped(*args, **kwargs)
+            finally:
+                self._context.mapped = ""
+
+        return named
 
     def _execute(self, original: Function, *args: Any, **options: Any) -> Any:
         rest: list[Any] = []
@@ -132,17 +151,17 @@ class Activity:
         gradient.has_aux = settings.get("has_aux", False)
 
         def run(*args: Any, **kwargs: Any) -> Any:
-            self._depths.gradients += 1
+            self._context.gradients += 1
             try:
-                if self._depths.gradients > 1 or not self.listeners:
+                if self._context.gradients > 1 or not self.listeners:
                     return gradient(*args, **kwargs)
                 return self.listeners[0].differentiate(gradient, *args, **kwargs)
             finally:
-                self._depths.gradients -= 1
+                self._context.gradients -= 1
 
         @functools.wraps(gradient)
         def watched(*args: Any, **kwargs: Any) -> Any:
-            if self._depths.gradients or not core.trace_state_clean():
+            if self._context.gradients or not core.trace_state_clean():
                 return run(*args, **kwargs)
             leaves = jax.tree.leaves_with_path((args, kwargs))
             name = getattr(function, "__name__", "jax.grad")

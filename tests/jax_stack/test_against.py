@@ -40,6 +40,13 @@ def test_a_torch_rewrite_shares_the_random_draws_by_itself(against):
     assert any("the losses equal the original's in 20 steps" in line for line in result["proved"])
 
 
+def test_a_torch_rewrite_with_another_activation_fails_in_its_first_step(against):
+    code, result = against("rewrite_torch.py", {"x / 2**0.5": "x"})
+    (fault,) = result["findings"]
+    assert (code, fault["name"]) == (1, "unfaithful-rewrite")
+    assert "the model or the loss differs" in fault["message"]
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [

@@ -78,8 +78,8 @@ def test_steps_are_found_under_pmap_ahead_of_time_and_without_jit(verify, write_
     write_files({"train.py": OTHER_FORMS})
     result = verify("train.py")
 
-    # Each step takes an eighth off every weight.
-    losses = [64 * (7 / 8) ** (2 * step) for step in range(6)]
+    # Each call takes an eighth off every weight. A step lasts until one of its calls comes round.
+    losses = [64 * (7 / 8) ** (2 * call) for call in (0, 1, 3, 5)]
     assert [row["loss"] for row in result["steps"]] == pytest.approx(losses, 1e-5)
     assert [function["name"] for function in result["functions"]] == ["mapped", "ahead", ""]
 

@@ -22,7 +22,9 @@ class _Compiles(Listener):
     def __init__(self, trace: Trace, activity: Activity) -> None:
         self._trace = trace
         self._activity = activity
-        self._has_compiled = False
+        # The names compiled since the last call began or ended, and those compiled ahead of time.
+        self._compiled: set[str] = set()
+        self._ahead: set[str] = set()
         self._has_used_half = False
         # The function, the options of its `jit` and the arguments, of the call under way.
         self._request: tuple[Any, ...] | None = None
@@ -30,8 +32,9 @@ class _Compiles(Listener):
         jax.monitoring.register_event_duration_secs_listener(self._hear)
         around(pjit, "_infer_params")(self._note_request)
 
-    def _hear(self, event: str, *_: Any, **__: Any) -> None:
-        self._has_compiled |= event == _COMPILE_EVENT and self._activity.is_watching
+    def _hear(self, event: str, *_: Any, **details: Any) -> None:
+        if event == _COMPILE_EVENT and self._activity.is_watching:
+            self._compiled.add(details.get("fun_name", ""))
 
     def _note_request(self, original: Function, *request: Any) -> Any:
         traced = original(*request)
@@ -39,9 +42,15 @@ class _Compiles(Listener):
             self._request = request
         return traced
 
+    def before(self, call: Call) -> None:
+        self._ahead |= self._compiled
+        self._compiled.clear()
+
     def after(self, call: Call, results: Sequence[Any]) -> None:
         request, self._request = self._request, None
-        compiled, self._has_compiled = self._has_compiled, False
+        compiled = bool(self._compiled) or f"jit({call.name})" in self._ahead
+        self._compiled.clear()
+        self._ahead.discard(f"jit({call.name})")
         if call.role != "none":
             self._trace.emit("barrier", at=call.at)
         if call.jaxpr is None:

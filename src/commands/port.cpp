@@ -82,7 +82,6 @@ PortResult port(const PortRequest& request) {
   result.files = diffs_of(result.plan.changes);
   if (request.preview) return result;
 
-  // The package goes first, so that no file ever imports what is not there yet.
   std::vector<port::Change> changes = result.plan.runtime_changes;
   std::ranges::copy(result.plan.changes, std::back_inserter(changes));
   port::write_changes(result.plan.root, changes);

@@ -10,12 +10,16 @@
 #include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/interrupt.hpp"
+#include "support/parallel.hpp"
 #include "support/sha256.hpp"
 
 namespace tpuport::port {
 namespace {
 
 namespace fs = std::filesystem;
+
+/// Each write waits for the disk, which serves those that wait together in one go.
+constexpr std::size_t kWriters = 32;
 
 /// Also removes the folder, once nothing but Python's bytecode is left in it.
 void remove_file(const fs::path& path) {
@@ -27,11 +31,19 @@ void remove_file(const fs::path& path) {
   if (std::ranges::all_of(fs::directory_iterator(folder), is_bytecode)) fs::remove_all(folder);
 }
 
-void set_contents(const fs::path& path, const std::optional<std::string>& bytes) {
-  if (bytes) {
-    support::write_file(path, *bytes);
-  } else {
-    remove_file(path);
+/// New files come first and removals last, so that no file ever imports what is not there.
+void carry_out(std::span<const Change> changes) {
+  for (const bool is_new : {true, false}) {
+    std::vector<const Change*> writes;
+    for (const Change& change : changes) {
+      if (change.after && is_new == !change.before) writes.push_back(&change);
+    }
+    support::parallel_for(
+        writes.size(),
+        [&](std::size_t i) { support::write_file(writes[i]->path, *writes[i]->after); }, kWriters);
+  }
+  for (const Change& change : changes) {
+    if (!change.after) remove_file(change.path);
   }
 }
 
@@ -66,11 +78,9 @@ std::vector<fs::path> take_back_latest(const fs::path& root, Journal& journal) {
   const auto changes = changes_that_undo(root, journal, journal.entries().back());
   journal.entries().back().complete = false;
   journal.save();
+  carry_out(changes);
   std::vector<fs::path> paths;
-  for (const Change& change : changes) {
-    set_contents(change.path, change.after);
-    paths.push_back(change.path);
-  }
+  std::ranges::transform(changes, std::back_inserter(paths), &Change::path);
   journal.entries().pop_back();
   journal.save();
   return paths;
@@ -104,11 +114,14 @@ void write_changes(const fs::path& root, std::span<const Change> changes) {
   const support::InterruptGuard finish_writing;
   Journal journal(root);
   JournalEntry entry;
-  for (const Change& change : changes) entry.files.push_back(record(root, journal, change));
+  entry.files.resize(changes.size());
+  support::parallel_for(
+      changes.size(), [&](std::size_t i) { entry.files[i] = record(root, journal, changes[i]); },
+      kWriters);
   journal.entries().push_back(std::move(entry));
   journal.save();
   try {
-    for (const Change& change : changes) set_contents(change.path, change.after);
+    carry_out(changes);
   } catch (...) {
     take_back_latest(root, journal);
     throw;

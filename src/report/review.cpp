@@ -106,7 +106,7 @@ Html body(const Review& review) {
   const Html command = review.script_line.empty() ? Html()
                                                   : Html(R"(<p class="quiet"><code>{}</code></p>)",
                                                          support::shell_join(review.script_line));
-  Html all("<header><h1>{} on a TPU</h1>{}{}{}{}</header>\n", review.project, command,
+  Html all("<header><h1>TPU port of {}</h1>{}{}{}{}</header>\n", review.project, command,
            verdict(review), workload(review), tiles(review));
   all += section("steps", "Steps", review_steps(review));
   all += coverage(review);
@@ -137,8 +137,8 @@ std::string review_page(const Review& review) {
 </main>
 </html>
 )",
-      kSignature, support::version(), Html("{} on a TPU", review.project).markup(), review_style(),
-      body(review).markup());
+      kSignature, support::version(), Html("TPU port of {}", review.project).markup(),
+      review_style(), body(review).markup());
 }
 
 bool is_review_page(const std::filesystem::path& file) {

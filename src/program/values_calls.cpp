@@ -18,10 +18,12 @@ using ast::as;
 constexpr Trait kModelOutput = Trait::device_tensor | Trait::unknown;
 
 /// Accelerate and Fabric hand back what they are given, ready for the device.
-bool prepares_arguments(const Value& object, std::string_view method) {
-  return (method.starts_with("prepare") || method.starts_with("setup") ||
-          method == "unwrap_model") &&
-         std::ranges::any_of(object.referents(), [](const Referent& made) {
+bool prepares_arguments(const Values& values, const ast::Call& call) {
+  const std::string_view method = method_name(call);
+  const bool is_named_so =
+      method.starts_with("prepare") || method.starts_with("setup") || method == "unwrap_model";
+  return is_named_so && !call.args.empty() &&
+         std::ranges::any_of(values.of(*receiver_of(call)).referents(), [](const Referent& made) {
            return made.tag == Referent::Tag::external_result &&
                   is_one_of(last_name(made.name), {"Accelerator", "Fabric"});
          });
@@ -35,6 +37,9 @@ Value Values::prepared(const ast::Expr& given) const {
 }
 
 Value Values::of_call(const ast::Call& call) const {
+  if (prepares_arguments(*this, call)) {
+    return call.args.size() == 1 ? prepared(*call.args.front()) : Value(Tag::container, &call);
+  }
   if (auto result = method_result(call)) return *std::move(result);
   const Value callee = of(*call.func);
   if (callee.may_be(Trait::module | Trait::moved)) return Value(kModelOutput);
@@ -170,9 +175,6 @@ std::optional<Value> Values::method_result(const ast::Call& call) const {
   if (object.empty()) return object;
   if (object.may_be(Tag::external) || object.may_be(Tag::project_module)) return std::nullopt;
 
-  if (prepares_arguments(object, name) && !call.args.empty()) {
-    return call.args.size() == 1 ? prepared(*call.args.front()) : Value(Tag::container, &call);
-  }
   if (name == "parse_args") return Value(Tag::arguments, &call) |= Trait::config;
   if (name == "to") return moved(object, argument(call, 0, "device"));
   if (name == "cuda") return moved(object, nullptr);

@@ -94,7 +94,7 @@ Job Crew::job_of(std::size_t worker) const {
   job.variables["TPUPORT_COORDINATOR"] =
       fmt::format("{}:{}", record_.machine()->workers.front().inner_address, kCoordinatorPort);
   // The workers must trace the same program, also where it iterates over a set.
-  job.variables["PYTHONHASHSEED"] = "0";
+  job.variables["PYTHONHASHSEED"] = std::string("0");
   return job;
 }
 

@@ -100,7 +100,7 @@ verify::Result verify(const VerifyOptions& options,
   if (!subject.script.synthetic_shapes.empty()) {
     result.is_synthetic = true;
     result.shapes = subject.script.synthetic_shapes;
-    result.not_reached.insert(result.not_reached.begin(), kUnprovenData);
+    result.not_reached.emplace_back(kUnprovenData);
   }
   return result;
 }

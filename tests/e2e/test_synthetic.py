@@ -56,7 +56,7 @@ def test_recorded_shapes_serve_once_the_data_is_gone(tpuport, xla_python, tmp_pa
     (tmp_path / "data").rename(tmp_path / "locked")
     code, made_up = tpuport.json("verify", "--synthetic", *line)
     assert (code, made_up["data"]) == (0, {"synthetic": True, "shapes": SHAPES})
-    assert made_up["not_reached"][0].startswith("the data path")
+    assert made_up["not_reached"][-1].startswith("the data path")
     assert made_up["totals"]["steps"] == real["totals"]["steps"]
     assert len({step["loss"] for step in made_up["steps"]}) == 6
 

@@ -63,7 +63,7 @@ void report_base(TextContext& context, const ShellCommand& from, const ShellWord
   if (is_vllm_gpu_image(image.text) &&
       std::ranges::none_of(context.file().commands(), sets_entry)) {
     const std::uint32_t end = from.back().range.end;
-    fix.edits.push_back({{end, end}, "\nENTRYPOINT [\"vllm\", \"serve\"]"});
+    fix.edits.emplace_back(python::Range{end, end}, "\nENTRYPOINT [\"vllm\", \"serve\"]");
   }
   context.report(image.range, "this image is built for CUDA",
                  fmt::format("Start from {}.", kTpuImage), fix);

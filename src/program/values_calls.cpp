@@ -22,11 +22,12 @@ bool prepares_arguments(const Values& values, const ast::Call& call) {
   const std::string_view method = method_name(call);
   const bool is_named_so =
       method.starts_with("prepare") || method.starts_with("setup") || method == "unwrap_model";
-  return is_named_so && !call.args.empty() &&
-         std::ranges::any_of(values.of(*receiver_of(call)).referents(), [](const Referent& made) {
-           return made.tag == Referent::Tag::external_result &&
-                  is_one_of(last_name(made.name), {"Accelerator", "Fabric"});
-         });
+  if (!is_named_so || call.args.empty()) return false;
+  const Value receiver = values.of(*receiver_of(call));
+  return std::ranges::any_of(receiver.referents(), [](const Referent& made) {
+    return made.tag == Referent::Tag::external_result &&
+           is_one_of(last_name(made.name), {"Accelerator", "Fabric"});
+  });
 }
 
 }  // namespace

@@ -135,26 +135,40 @@ ast::Range with_comma(ast::Nodes<Item> items, const ast::Node& item) {
   return {at[-1]->range.end, item.range.end};
 }
 
-std::optional<Rewrite> unlist(Context& context, const Compiled& compiled,
-                              const ast::Constant& item) {
+std::optional<finding::Edit> removal(const File& file, const Compiled& compiled,
+                                     const ast::Constant& item) {
+  using finding::Edit;
   const ast::Call& options = *compiled.options;
-  const File& file = context.program().file_of(options);
-  if (has_comment(file, options.range)) return std::nullopt;
-  Rewrite fix = context.rewrite(options);
   const auto* list = as_sequence(item.parent);
   if (is<ast::Tuple>(list) && list->elements.size() == 2) {
     const ast::Expr& other = *list->elements[list->elements[0] == &item ? 1 : 0];
-    return fix.replace(*list, fmt::format("({},)", file.text(other)));
+    return Edit{list->range, fmt::format("({},)", file.text(other))};
   }
-  if (list != nullptr && list->elements.size() > 1)
-    return fix.replace(with_comma(list->elements, item), "");
+  if (list != nullptr && list->elements.size() > 1) return Edit{with_comma(list->elements, item)};
   const auto* keyword = as<ast::Keyword>(list != nullptr ? list->parent : item.parent);
   if (keyword == nullptr) return std::nullopt;
-  if (options.keywords.size() > 1) return fix.replace(with_comma(options.keywords, *keyword), "");
+  if (options.keywords.size() > 1) return Edit{with_comma(options.keywords, *keyword)};
   if (compiled.operand == nullptr)
-    return fix.replace(options, std::string(file.text(*compiled.jit)));
+    return Edit{options.range, std::string(file.text(*compiled.jit))};
   if (options.args.back()->parenthesized) return std::nullopt;
-  return fix.replace({options.args.back()->range.end, keyword->range.end}, "");
+  return Edit{{options.args.back()->range.end, keyword->range.end}};
+}
+
+/// The comments in what is taken out move above the statement.
+std::optional<Rewrite> unlist(Context& context, const Compiled& compiled,
+                              const ast::Constant& item) {
+  const File& file = context.program().file_of(item);
+  const ast::Stmt& statement = statement_of(item);
+  const auto edit = removal(file, compiled, item);
+  if (!edit || (has_comment(file, edit->range) && !starts_line(file, statement)))
+    return std::nullopt;
+  Rewrite fix = context.rewrite(*compiled.options);
+  for (const ast::Range comment : file.tree().comments()) {
+    if (edit->range.begin <= comment.begin && comment.begin < edit->range.end) {
+      fix.insert_before(statement, file.source().text(comment));
+    }
+  }
+  return fix.replace(edit->range, edit->text);
 }
 
 void check_call(Context& context, const Compiled& compiled, const CallSite& site) {

@@ -24,6 +24,7 @@ constexpr std::string_view kQuickCompileFlags =
 /// What every kind of proof starts from.
 struct Subject {
   verify::ScriptLine script;
+  verify::Reference reference;
   env::Interpreter python;
   verify::Probe::Clock::time_point deadline;
 
@@ -70,8 +71,9 @@ Subject subject_of(const VerifyOptions& options) {
   const env::Stack stack = env::stack_to_trace(script.target, script.is_module, root);
   script.stack = env::local_stack(stack);
   choose_chips(options, script);
+  verify::Reference reference = verify::choose_reference(script, options.original);
   env::Interpreter python = env::find_interpreter(options.python, root, stack);
-  return {std::move(script), std::move(python), deadline};
+  return {std::move(script), std::move(reference), std::move(python), deadline};
 }
 
 }  // namespace
@@ -83,13 +85,12 @@ void check_verifiable(const VerifyOptions& options) {
 verify::Result verify(const VerifyOptions& options,
                       const std::function<void(std::string_view)>& progress) {
   const Subject subject = subject_of(options);
-  const verify::Reference reference = verify::choose_reference(subject.script, options.original);
   const std::optional<Original> original = original_of(options, subject.script);
   verify::Probe probe = subject.probe();
   progress(fmt::format("running {} on {} and on the CPU ({})", subject.script.target,
                        probe.uses_tpu() ? "the TPU" : "XLA:CPU", subject.python.description));
   verify::Result result = verify::judge(
-      verify::gather(probe, reference, static_cast<std::size_t>(options.steps), progress));
+      verify::gather(probe, subject.reference, static_cast<std::size_t>(options.steps), progress));
   if (original && !result.steps.empty()) {
     compare_with(*original, probe, subject.deadline, options.steps, progress, result);
   }

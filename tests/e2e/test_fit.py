@@ -325,7 +325,7 @@ def test_a_library_that_is_not_libtpu_is_an_error(fit, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["--fsdp", "train.py"], "Name a slice"),
+        (["--fsdp", "train.py"], "over several chips"),
         (["--chip", "v9", "train.py"], "no TPU chip"),
         (["--search=a b", "train.py"], "--search"),
         (["--time-limit", "0", "train.py"], "--time-limit"),

@@ -62,7 +62,8 @@ Words option_words(const Parameter& parameter, const Json& value, const Bounds& 
   if (value.is_boolean()) return value.get<bool>() ? Words{parameter.option} : Words{};
   const std::string prefix = parameter.option.starts_with('-') ? parameter.option + '=' : "";
   Words words = words_of(value);
-  for (std::string& word : words) word = prefix + admitted(parameter, word, bounds, settings);
+  for (std::string& word : words)
+    word = admitted(parameter, word, bounds, settings).insert(0, prefix);
   return words;
 }
 

@@ -39,7 +39,8 @@ void read_message(std::string_view line, Message& message) {
   const Json& method = member(parsed, "method");
   if (method.is_null() && (parsed.contains("result") || parsed.contains("error"))) return;
   if (member(parsed, "jsonrpc") != "2.0") throw invalid(R"(`jsonrpc` must be "2.0")");
-  if (!method.is_string() || method == "") throw invalid("`method` must be a name");
+  if (!method.is_string() || method.get<std::string>().empty())
+    throw invalid("`method` must be a name");
   if (parsed.contains("id") && !is_identifier(parsed["id"]))
     throw invalid("`id` must be a string or an integer");
   message.method = method;

@@ -46,7 +46,7 @@ std::string command_block(const std::vector<std::string>& words) {
 
 std::string first_of(std::span<const Finding> findings, decltype(code_frames)* render) {
   const std::size_t count = std::min(findings.size(), kMostShown);
-  const std::string block = indented(render(findings.first(count), support::Painter()));
+  std::string block = indented(render(findings.first(count), support::Painter()));
   if (count == findings.size()) return block;
   return fmt::format("{}\nThere are {} more.\n", block, findings.size() - count);
 }

@@ -67,7 +67,7 @@ TEST(Mcp, AnyMutationOfACallGetsAtMostOneAnswerAndNoInternalError) {
       R"([null, true, -1, 1e308, 18446744073709551615, "", "-", "..", "\u0000", "/", "audit-1",
           "audit-1/findings@0", "audit-1/findings/99999999999999999999@1", [], [[]], [""], {}])");
   Rig rig(R"({"findings": []})");
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat
   for (const mcp::Tool& tool : mcp_tools()) {
     const Json call = call_of(tool);
     const Json leaves = call.flatten();

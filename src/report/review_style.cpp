@@ -44,7 +44,7 @@ footer { margin-top: 36px; }
 .tiles { gap: 12px; margin-top: 16px; grid-template-columns: repeat(auto-fit, minmax(150px, 1fr)); }
 .tiles div { padding: 10px 14px; border: 1px solid var(--rule); border-radius: 6px; }
 dd { margin: 0; }
-dd b { display: block; color: var(--text); font-size: 22px; }
+dd b { display: block; color: var(--text); font-size: clamp(17px, 4.5vw, 22px); }
 
 figure { max-width: 460px; margin: 0; }
 figcaption { font-weight: 600; }

@@ -116,12 +116,15 @@ class _TorchXla:
 
     def name(self) -> str:
         self.claim()
-        kind = self._package.core.xla_model.xla_device_kind()
-        return "XLA:CPU" if kind == "cpu" else str(kind)
+        runtime = self._package.runtime
+        if runtime.device_type() == "CPU":
+            return "XLA:CPU"
+        # Under SPMD, asking the one virtual device for its kind or its memory raises.
+        return "TPU" if runtime.is_spmd() else str(self._package.core.xla_model.xla_device_kind())
 
     def memory(self) -> Memory | None:
         self.claim()
-        if self._package.runtime.device_type() != "TPU":
+        if self._package.runtime.device_type() != "TPU" or self._package.runtime.is_spmd():
             return None
         info = self._package.core.xla_model.get_memory_info(self._package.device())
         return Memory(info["bytes_used"], info["peak_bytes_used"], info["bytes_limit"])

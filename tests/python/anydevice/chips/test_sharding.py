@@ -52,6 +52,10 @@ def assert_trains_as_on_cpu(model, shape, wrap=anydevice.to_device):
     return twin, optimizer
 
 
+def test_the_slice_has_a_name():
+    assert anydevice.get_device_name() == "XLA:CPU"
+
+
 @pytest.fixture(autouse=True)
 def _seeded():
     anydevice.manual_seed(0)

@@ -24,10 +24,11 @@ test: build envs $(CLIENTS) $(TOOLS)/.ready $(TOOLS)/sarif-schema.json | uv gclo
 
 envs: $(XLA)/.ready .venvs/jax/.ready ## The environments .venvs/xla and .venvs/jax
 
-bench: build $(XLA)/.ready $(TOOLS)/.ready ## The speed of `audit`, of ported steps and of checkpoints
+bench: build envs $(TOOLS)/.ready ## The speed of `audit`, ported steps and checkpoints; a port of every package
 	$(XLA)/bin/python bench/speed.py
 	PJRT_DEVICE=CPU TPU_SKIP_MDS_QUERY=1 PYTHONPATH=tests scripts/offline.sh $(XLA)/bin/python bench/steps.py
 	$(XLA)/bin/python bench/resume_cost.py
+	$(XLA)/bin/python bench/port_everything.py
 
 faults: build $(XLA)/.ready | gcloud ## Strike `run` with each kind of fault at each stage
 	scripts/offline.sh $(XLA)/bin/python bench/cloud_faults.py

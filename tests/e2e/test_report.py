@@ -5,6 +5,8 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
+from e2e.hand_ports import naive
+
 HOSTILE = "</code></pre><script>document.title='run'</script><img src=//example.invalid/x>"
 TOKEN = "hf_" + "Zq8vT3mK9xW2rB7nL4pD6sJ1cF5gH0yAeU"
 
@@ -65,6 +67,19 @@ def test_the_page_of_a_port(tpuport, copy_case, xla_python, show):
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         backgrounds.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
     assert len(backgrounds) == 2
+
+
+def test_a_port_by_hand_is_compared_with_its_original(
+    tpuport, copy_case, xla_python, tmp_path, show
+):
+    original = copy_case("plain_mlp")
+    (tmp_path / "train.py").write_text(naive("plain_mlp"))
+    options = ("--python", xla_python, "--steps", 4, "--quick-compile", "--no-fit")
+    assert tpuport("report", *options, "--original", original, "train.py").returncode == 0
+    page = show()
+    assert "before: a plain port" in page.inner_text("#steps .legend")
+    assert "+import torch_xla" in page.inner_text("#diff")
+    assert not (tmp_path / "anydevice").exists()
 
 
 def test_source_stays_text_and_secrets_stay_out(tpuport, write_files, tmp_path, show):

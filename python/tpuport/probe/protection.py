@@ -38,5 +38,6 @@ def protect_files(plan: Plan) -> str:
     """Returns the means used: "overlay", "landlock" or "python"."""
     protection = _confine(plan)
     for path, contents in plan.replaced.items():
+        os.makedirs(os.path.dirname(path), exist_ok=True)
         shutil.copyfile(contents, path)
     return protection

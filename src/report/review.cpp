@@ -58,15 +58,14 @@ Html tiles(const Review& review) {
   }
   const fit::ChipFit* best = review.sizing ? review.sizing->best() : nullptr;
   if (best != nullptr) {
-    all +=
-        tile("Memory", fit::size_text(best->memory().total()),
-             fmt::format("of {}, compiled for a {}",
-                         fit::size_text(best->chip->usable_bytes_per_device()), best->chip->name));
+    all += tile("Memory", fit::size_text(best->memory().total()),
+                fmt::format("of {}, compiled for a {}",
+                            fit::size_text(best->chip->usable_bytes_per_device()), best->name()));
   }
   if (best != nullptr && best->time && !best->time->costs.empty()) {
     const fit::Cost cost = std::ranges::min(best->time->costs, {}, &fit::Cost::per_thousand_steps);
     all += tile("1,000 steps", dollars_text(cost.per_thousand_steps),
-                fmt::format("estimated, {} {}", provisioning_name(cost.model), best->chip->name));
+                fmt::format("estimated, {} {}", provisioning_name(cost.model), best->name()));
   }
   return Html(R"(<dl class="tiles">{}</dl>)", all);
 }

@@ -37,7 +37,7 @@ Html memory_row(const ChipFit& chip) {
   return Html(R"(<div class="chip"><p><b>{}</b> <span class="tag {}">{}</span> {} of {}</p>)"
               R"(<div class="bar">{}</div></div>)"
               "\n",
-              chip.chip->name, verdict_name(chip.verdict),
+              chip.name(), verdict_name(chip.verdict),
               support::replace_all(verdict_name(chip.verdict), "-", " "),
               chip.graphs.empty() ? "no figure" : size_text(memory.total()), size_text(usable),
               bar);
@@ -51,7 +51,7 @@ Html review_memory(const fit::Result& sizing) {
   for (const ChipFit& chip : sizing.chips) {
     all += memory_row(chip);
     const auto remark = [&](std::string_view text) {
-      if (!text.empty()) remarks.push_back(fmt::format("{}: {}", chip.chip->name, text));
+      if (!text.empty()) remarks.push_back(fmt::format("{}: {}", chip.name(), text));
     };
     remark(chip.failure);
     for (const fit::Obstacle& refusal : chip.refusals) remark(refusal.cause);
@@ -72,13 +72,13 @@ Html review_cost(const fit::Result& sizing) {
   std::vector<std::string> remarks;
   for (const ChipFit& chip : sizing.chips) {
     if (!chip.why_no_time.empty()) {
-      remarks.push_back(fmt::format("No time for {}: {}.", chip.chip->name, chip.why_no_time));
+      remarks.push_back(fmt::format("No time for {}: {}.", chip.name(), chip.why_no_time));
     }
     if (!chip.time) continue;
     for (const fit::Cost& cost : chip.time->costs) {
       rows += Html(R"(<tr><th>{} {}<td>{:.3g} ms<td>{}<td>{}<td class="quiet">{})"
                    "\n",
-                   chip.chip->name, provisioning_name(cost.model), 1000 * chip.time->seconds,
+                   chip.name(), provisioning_name(cost.model), 1000 * chip.time->seconds,
                    dollars_text(cost.per_thousand_steps), dollars_text(cost.price.per_hour),
                    cost.price.source);
     }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "audit/screen.hpp"
 #include "commands/port.hpp"
 #include "support/files.hpp"
 
@@ -30,7 +31,7 @@ void add_audit(Assignment& assignment, const AuditRequest& request) {
   assignment.workload = std::move(audit.workload);
   assignment.port = command_on(request, {"port"});
   for (const Finding& found : audit.findings) {
-    if (found.rule->code.starts_with("SEC")) {
+    if (audit::is_screen_rule(*found.rule)) {
       assignment.sensitive.push_back(found);
     } else if (found.fix && found.fix->safety == finding::Safety::safe) {
       ++assignment.safe_fixes;

@@ -4,6 +4,7 @@
 
 #include "report/plot.hpp"
 #include "report/review.hpp"
+#include "report/verify_result.hpp"
 
 namespace tpuport::report {
 namespace {
@@ -64,15 +65,12 @@ Html loss_gap(const Steps& steps) {
 }
 
 Html figures(const Steps& steps) {
-  const auto loss = [](std::optional<double> value) {
-    return value ? fmt::format("{:#.7g}", *value) : "-";
-  };
   Html rows;
   for (std::size_t i = 0; i < steps.size(); ++i) {
     const verify::Counts& counts = steps[i].counts;
-    rows += Html("<tr><td>{}<td>{}<td>{}<td>{}<td>{}<td>{}<td>{:.1f}\n", i + 1, loss(steps[i].loss),
-                 loss(steps[i].reference_loss), counts.compiles, counts.executions,
-                 counts.transfers, 1000 * steps[i].seconds);
+    rows += Html("<tr><td>{}<td>{}<td>{}<td>{}<td>{}<td>{}<td>{:.1f}\n", i + 1,
+                 loss_cell(steps[i].loss), loss_cell(steps[i].reference_loss), counts.compiles,
+                 counts.executions, counts.transfers, 1000 * steps[i].seconds);
   }
   return Html(R"(<details><summary>The figures</summary><div class="scroll"><table>)"
               "<tr><th>step<th>loss<th>on a CPU<th>compiles<th>executions<th>reads<th>ms\n"

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "report/json.hpp"
@@ -13,6 +14,9 @@ std::string verify_text(const verify::Result& result, support::Painter paint);
 
 /// One line for each finding, and the verdict.
 std::string verify_summary(const verify::Result& result, support::Painter paint);
+
+/// To the seven digits of a float32; a dash if there is none.
+std::string loss_cell(std::optional<double> loss);
 
 std::string_view status_name(verify::Status status);
 

@@ -11,10 +11,6 @@ namespace {
 using support::Painter;
 using support::Style;
 
-std::string loss_cell(std::optional<double> loss) {
-  return loss ? fmt::format("{:#.7g}", *loss) : "-";
-}
-
 std::string step_table(const verify::Result& result, Painter paint) {
   if (result.steps.empty()) return "";
   std::vector<Column> columns;
@@ -97,6 +93,10 @@ std::string verdict(const verify::Result& result, Painter paint) {
 }
 
 }  // namespace
+
+std::string loss_cell(std::optional<double> loss) {
+  return loss ? fmt::format("{:#.7g}", *loss) : "-";
+}
 
 std::string verify_text(const verify::Result& result, Painter paint) {
   return step_table(result, paint) + function_list(result, paint) +

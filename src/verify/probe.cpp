@@ -176,7 +176,7 @@ std::map<std::string, std::optional<std::string>> Probe::environment(const Plan&
   };
   variables.insert(script_.environment.begin(), script_.environment.end());
   // Compiled code would draw its own random numbers, and takes long to build for a CPU.
-  if (plan.compares || plan.only_losses || plan.backend != Backend::xla)
+  if (plan.compares || plan.only_losses || plan.capture || plan.backend != Backend::xla)
     variables["TORCH_COMPILE_DISABLE"] = "1";
   const bool on_tpu = uses_tpu_ && plan.backend == Backend::xla && !plan.capture;
   if (is_jax() || plan.capture) {
@@ -187,7 +187,6 @@ std::map<std::string, std::optional<std::string>> Probe::environment(const Plan&
     variables["USE_TORCH_XLA"] = "0";
     return variables;
   }
-  if (plan.capture) variables["TORCH_COMPILE_DISABLE"] = "1";
   variables["TPUPORT_DEVICE"] = on_tpu ? "tpu" : "xla";
   variables["PJRT_DEVICE"] = on_tpu ? "TPU" : "CPU";
   return variables;

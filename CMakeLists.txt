@@ -8,6 +8,7 @@ project(tpuport VERSION ${version} LANGUAGES CXX)
 option(TPUPORT_TESTS "Build the unit tests" ON)
 option(TPUPORT_WERROR "Treat warnings as errors" $ENV{TPUPORT_WERROR})
 option(TPUPORT_DOWNLOAD "Build pinned releases of the libraries even if they are installed" OFF)
+set(TPUPORT_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
 
 include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)
@@ -31,7 +32,7 @@ add_executable(tpuport src/cli/main.cpp)
 target_link_libraries(tpuport PRIVATE tpuport_cli)
 
 # It only makes a large audit faster, so it is not downloaded where it is missing.
-if(CMAKE_SYSTEM_NAME STREQUAL Linux AND NOT TPUPORT_DOWNLOAD)
+if(CMAKE_SYSTEM_NAME STREQUAL Linux AND NOT TPUPORT_DOWNLOAD AND NOT TPUPORT_SANITIZE)
   find_package(mimalloc CONFIG QUIET)
 endif()
 if(TARGET mimalloc)
@@ -40,6 +41,7 @@ if(TARGET mimalloc)
 endif()
 
 if(TPUPORT_TESTS)
+  add_subdirectory(tests/fuzz)
   add_subdirectory(tests/parser)
 endif()
 

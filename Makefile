@@ -6,7 +6,7 @@ XLA := .venvs/xla
 CLIENTS := .venvs/mcp/.ready .venvs/mcp-old/.ready
 export PATH := $(PATH):$(CURDIR)/.venvs/uv/bin
 
-.PHONY: build dev demo test envs bench docs wheel format lint help system uv gcloud faults browser
+.PHONY: build dev demo test envs bench docs wheel format lint help system uv gcloud faults browser fuzz sanitize clang
 
 build: build/build.ninja ## The optimised binary, build/tpuport
 	cmake --build build -j $(JOBS)
@@ -32,6 +32,15 @@ bench: build envs $(TOOLS)/.ready ## The speed of `audit`, ported steps and chec
 
 faults: build $(XLA)/.ready | gcloud ## Strike `run` with each kind of fault at each stage
 	scripts/offline.sh $(XLA)/bin/python bench/cloud_faults.py
+
+fuzz: build-asan/build.ninja ## Fuzz each parser for SECONDS under ASan and UBSan
+	cmake --build build-asan -j $(JOBS) --target fuzzer
+	python3 scripts/fuzz.py build-asan/fuzzer --seconds $(or $(SECONDS),600) --jobs $(JOBS)
+
+sanitize: build-asan/build.ninja build-tsan/build.ninja ## The C++ tests under the sanitizers
+	for folder in build-asan build-tsan; do \
+	  cmake --build $$folder -j $(JOBS) --target unit_tests && \
+	  ctest --test-dir $$folder -j $(JOBS) --output-on-failure || exit; done
 
 docs: build ## docs/rules.md, from the rules' sources
 	build/tpuport explain --output-format markdown > docs/rules.md
@@ -65,6 +74,15 @@ build/build.ninja: | system
 
 build-dev/build.ninja: | system
 	cmake -B build-dev -G Ninja -DCMAKE_BUILD_TYPE=Dev -DTPUPORT_WERROR=ON
+
+clang:
+	@scripts/install-packages.sh clang-19 libclang-rt-19-dev llvm-19
+
+build-asan/build.ninja: SANITIZERS = address,undefined,fuzzer-no-link
+build-tsan/build.ninja: SANITIZERS = thread
+build-asan/build.ninja build-tsan/build.ninja: | clang
+	cmake -B $(@D) -G Ninja -DCMAKE_BUILD_TYPE=Dev -DTPUPORT_WERROR=OFF \
+	  -DCMAKE_CXX_COMPILER=clang++-19 -DTPUPORT_SANITIZE=$(SANITIZERS)
 
 .venvs/%/.ready: requirements/%.txt src/env/libtpu.hpp | build uv
 	build/tpuport env --requirements $< --path $(@D) >/dev/null

@@ -12,6 +12,11 @@ endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 set(CMAKE_CXX_FLAGS_DEV "-O0 -D_GLIBCXX_ASSERTIONS")
 
+if(TPUPORT_SANITIZE)
+  add_compile_options(-fsanitize=${TPUPORT_SANITIZE} -fno-sanitize-recover=all -O1 -g1)
+  add_link_options(-fsanitize=${TPUPORT_SANITIZE})
+endif()
+
 add_library(tpuport_options INTERFACE)
 target_include_directories(tpuport_options INTERFACE "${PROJECT_SOURCE_DIR}/src")
 target_compile_options(tpuport_options INTERFACE

@@ -22,7 +22,7 @@ namespace fs = std::filesystem;
 // Under a name of its own, the probe cannot stand in for an installed tpuport that a port imports.
 constexpr auto kStart =
     "import sys; sys.path[0:1] = [sys.argv[1]] + sys.path[:1] * bool(sys.path[0]); "
-    "from tpuport_probe.main import main; main(sys.argv[2])";
+    "from tpuport_probe.main import main; main(sys.argv[1])";
 
 std::string first_line_of(const fs::path& file) {
   std::string line;
@@ -97,6 +97,27 @@ std::string_view recording(const Plan& plan) {
   return plan.compares ? "numbers" : "graphs";
 }
 
+std::map<std::string, std::optional<std::string>> shared_environment(const ScriptLine& script) {
+  std::map<std::string, std::optional<std::string>> variables = {
+      {"CUDA_VISIBLE_DEVICES", ""},
+      // A vocabulary made from a set must come out the same in every run.
+      {"PYTHONHASHSEED", "0"},
+      {"PYTHONUNBUFFERED", "1"},
+      // Runs share the cores, and a spinning thread takes them from the others.
+      {"OMP_WAIT_POLICY", "PASSIVE"},
+      {"TPUPORT_DEVICE", "cpu"},
+      // A run would resume from the user's own checkpoints.
+      {"TPUPORT_CHECKPOINT_DIR", std::nullopt},
+      {"TPUPORT_CHIPS", std::to_string(script.chips)},
+      {"CPU_NUM_DEVICES", std::to_string(script.chips)},
+      {"TPUPORT_FSDP", script.fsdp ? "1" : "0"},
+      {"TPUPORT_WORKERS", std::nullopt},
+      {"TPUPORT_WORKER", std::nullopt},
+  };
+  variables.insert(script.environment.begin(), script.environment.end());
+  return variables;
+}
+
 }  // namespace
 
 bool has_tpu() {
@@ -112,18 +133,21 @@ bool has_tpu() {
       });
 }
 
-Probe::Probe(fs::path python, ScriptLine script, Clock::time_point deadline)
-    : python_(std::move(python)),
-      script_(std::move(script)),
+Probe::Probe(const fs::path& python, ScriptLine script, Clock::time_point deadline)
+    : script_(std::move(script)),
       deadline_(deadline),
       bytecode_(bytecode_folder(scratch_.path())) {
   for (const support::EmbeddedFile& file : support::embedded_files("probe/")) {
     support::write_file(scratch_.path() / fmt::format("tpuport_{}", file.path), file.text);
   }
+  starter_ = std::make_unique<Starter>(
+      support::Command{.arguments = {python, "-c", kStart, scratch_.path()},
+                       .environment = shared_environment(script_)});
 }
 
 // An overlay leaves folders that their owner may not enter, and so could not remove.
 Probe::~Probe() {
+  starter_.reset();
   std::error_code error;
   for (fs::recursive_directory_iterator entry(scratch_.path(), error); entry != end(entry);
        entry.increment(error)) {
@@ -151,30 +175,15 @@ std::string Probe::plan_text(const Plan& plan, const fs::path& folder) const {
       {"jitter", plan.jitter},
       {"batches", plan.batches},
       {"shapes", script_.synthetic_shapes.empty() ? "" : shapes_to_json(script_.synthetic_shapes)},
+      {"environment", environment(plan)},
       {"legs", legs_json(plan.legs, folder)},
       {"namespaces", !support::environment_variable("TPUPORT_NO_NAMESPACES")},
   };
   return document.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
-std::map<std::string, std::optional<std::string>> Probe::environment(const Plan& plan) const {
-  std::map<std::string, std::optional<std::string>> variables = {
-      {"CUDA_VISIBLE_DEVICES", ""},
-      // A vocabulary made from a set must come out the same in every run.
-      {"PYTHONHASHSEED", "0"},
-      {"PYTHONUNBUFFERED", "1"},
-      // Runs share the cores, and a spinning thread takes them from the others.
-      {"OMP_WAIT_POLICY", "PASSIVE"},
-      {"TPUPORT_DEVICE", "cpu"},
-      // A run would resume from the user's own checkpoints.
-      {"TPUPORT_CHECKPOINT_DIR", std::nullopt},
-      {"TPUPORT_CHIPS", std::to_string(script_.chips)},
-      {"CPU_NUM_DEVICES", std::to_string(script_.chips)},
-      {"TPUPORT_FSDP", script_.fsdp ? "1" : "0"},
-      {"TPUPORT_WORKERS", std::nullopt},
-      {"TPUPORT_WORKER", std::nullopt},
-  };
-  variables.insert(script_.environment.begin(), script_.environment.end());
+std::map<std::string, std::string> Probe::environment(const Plan& plan) const {
+  std::map<std::string, std::string> variables;
   // Compiled code would draw its own random numbers, and takes long to build for a CPU.
   if (plan.compares || plan.only_losses || plan.capture || plan.backend != Backend::xla)
     variables["TORCH_COMPILE_DISABLE"] = "1";
@@ -205,12 +214,7 @@ Run Probe::run(const Plan& plan, const Enough& enough) {
     stopped = satisfied || run.timed_out;
     return !stopped;
   };
-  const support::Outcome outcome = support::run({
-      .arguments = {python_, "-c", kStart, scratch_.path(), run.folder / "plan.json"},
-      .environment = environment(plan),
-      .merge_errors = true,
-      .keep_running = keep_running,
-  });
+  const support::Outcome outcome = starter_->wait_for(run.folder, keep_running);
   // What a script does on being told to stop is not part of its run.
   if (!stopped) run.trace.append(tail.read());
   if (const Event* error = run.trace.first(Kind::error)) {

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -13,6 +14,7 @@
 #include "env/stack.hpp"
 #include "support/files.hpp"
 #include "verify/script_line.hpp"
+#include "verify/starter.hpp"
 #include "verify/timeline.hpp"
 
 namespace tpuport::verify {
@@ -96,7 +98,7 @@ class Probe {
   /// Asked several times a second whether the run has given all that is needed.
   using Enough = std::function<bool(const Timeline&)>;
 
-  Probe(std::filesystem::path python, ScriptLine script, Clock::time_point deadline);
+  Probe(const std::filesystem::path& python, ScriptLine script, Clock::time_point deadline);
   ~Probe();
 
   [[nodiscard]] bool uses_tpu() const { return uses_tpu_; }
@@ -107,16 +109,15 @@ class Probe {
 
  private:
   [[nodiscard]] std::string plan_text(const Plan& plan, const std::filesystem::path& folder) const;
-  [[nodiscard]] std::map<std::string, std::optional<std::string>> environment(
-      const Plan& plan) const;
+  [[nodiscard]] std::map<std::string, std::string> environment(const Plan& plan) const;
 
   support::TemporaryDirectory scratch_{"tpuport-verify"};
-  std::filesystem::path python_;
   ScriptLine script_;
   Clock::time_point deadline_;
   bool uses_tpu_ = has_tpu();
   std::filesystem::path bytecode_;
   std::atomic<int> runs_ = 0;
+  std::unique_ptr<Starter> starter_;
 };
 
 }  // namespace tpuport::verify

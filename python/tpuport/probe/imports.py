@@ -38,7 +38,7 @@ def before_import(name: str, action: Callable[[], None]) -> None:
 
 
 @contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """Importing a framework makes a million objects that live on; searching them is time lost."""
     was_enabled = gc.isenabled()
     gc.disable()
@@ -63,7 +63,7 @@ class _Finder(PathFinder):
             @around(spec.loader, "exec_module")
             def execute(original: Function, module: ModuleType) -> None:
                 _preparations.pop(fullname, lambda: None)()
-                with _collector_paused():
+                with collector_paused():
                     original(module)
                 for action in _waiting.pop(fullname, []):
                     action(module)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import importlib.util
 import os
-import sys
+from pathlib import Path
 
 from . import (
     capture,
@@ -17,6 +16,7 @@ from . import (
     seeds,
     shapes,
     sources,
+    starter,
     synthetic,
     trackers,
 )
@@ -24,16 +24,8 @@ from .plan import Plan
 from .trace import Trace
 
 
-def _cache_bytecode(plan: Plan) -> None:
-    """uv installs no bytecode, the overlay forgets what is written, and torch compiles slowly."""
-    spec = importlib.util.find_spec("jax" if plan.framework == "jax" else "torch")
-    if spec is not None and spec.cached is not None and not os.path.exists(spec.cached):
-        sys.pycache_prefix = plan.bytecode
-        sys.dont_write_bytecode = False
-
-
 def _watch_torch(plan: Plan, trace: Trace) -> None:
-    # These import torch, which starts threads; the overlay had to come first.
+    # These import torch, which a JAX script's environment lacks.
     from . import (
         activity,
         graphs,
@@ -74,14 +66,13 @@ def _watch_torch(plan: Plan, trace: Trace) -> None:
     precision.fix_for_comparison(trace, autocast=plan.autocast)
 
 
-def main(plan_path: str) -> None:
-    plan = Plan.read(plan_path)
+def main(scratch: str) -> None:
+    plan = starter.fork_for_each_plan(Path(scratch))
     if plan.is_module:
         sources.claim_package(plan.target.partition(".")[0])
     trace = Trace(os.path.join(plan.folder, "trace.jsonl"))
     imports.install()
     trace.emit("protection", name=protection.protect_files(plan))
-    _cache_bytecode(plan)
     trackers.switch_off(plan.folder)
     extensions.install()
     if plan.shapes:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, TypedDict
 
@@ -47,7 +47,9 @@ class Plan:
     legs: Sequence[Leg] = ()
     # JSON that describes the data to make up, or "" for the script's own.
     shapes: str = ""
+    # The variables in which this run differs from the others.
+    environment: dict[str, str] = field(default_factory=dict)
 
     @staticmethod
-    def read(path: str) -> Plan:
-        return Plan(**json.loads(Path(path).read_text(encoding="utf-8")))
+    def read(path: Path) -> Plan:
+        return Plan(**json.loads(path.read_text(encoding="utf-8")))

@@ -11,6 +11,20 @@ from . import landlock, overlay, redirect
 from .plan import Plan
 
 
+def can_overlay(plan: Plan, scratch: Path) -> bool:
+    """Tries in a fork, since there is no way back out."""
+    if not plan.namespaces:
+        return False
+    process = os.fork()
+    if process == 0:
+        try:
+            overlay.enter(scratch, [])
+            os._exit(0)
+        finally:
+            os._exit(1)
+    return os.waitpid(process, 0)[1] == 0
+
+
 def _confine(plan: Plan) -> str:
     folder = Path(plan.folder).resolve()
     writable = [folder, Path(plan.bytecode).resolve()]

@@ -1,0 +1,59 @@
+#include "verify/starter.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <fstream>
+#include <iterator>
+#include <utility>
+
+#include "support/files.hpp"
+
+namespace tpuport::verify {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::chrono::milliseconds kTick(50);
+constexpr std::streamoff kKeptOutputBytes = 65536;
+
+std::string end_of(const fs::path& path) {
+  std::ifstream file(path, std::ios::binary | std::ios::ate);
+  file.seekg(std::max<std::streamoff>(file.tellg() - kKeptOutputBytes, 0));
+  return {std::istreambuf_iterator<char>(file), {}};
+}
+
+support::Outcome outcome_in(const fs::path& folder) {
+  const int status = std::stoi(support::read_file(folder / "status"));
+  return {.exit_code = status < 0 ? 128 - status : status,
+          .signal = std::max(-status, 0),
+          .output = end_of(folder / "output")};
+}
+
+}  // namespace
+
+Starter::Starter(support::Command command) {
+  command.merge_errors = true;
+  command.keep_running = [this] { return is_wanted_.load(); };
+  process_ = std::async(std::launch::async, support::run, std::move(command));
+}
+
+Starter::~Starter() {
+  is_wanted_ = false;
+  process_.wait();
+}
+
+support::Outcome Starter::wait_for(const fs::path& folder,
+                                   const std::function<bool()>& keep_running) const {
+  const std::shared_future<support::Outcome> process = process_;  // Each thread needs its own.
+  bool is_stopping = false;
+  while (!fs::exists(folder / "status")) {
+    if (process.wait_for(kTick) == std::future_status::ready) return process.get();
+    if (is_stopping || keep_running()) continue;
+    is_stopping = true;
+    support::write_file(folder / "stop", "");
+    if (!fs::exists(folder / "output")) return {};
+  }
+  return outcome_in(folder);
+}
+
+}  // namespace tpuport::verify

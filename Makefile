@@ -3,6 +3,7 @@
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 TOOLS := .venvs/tools
 XLA := .venvs/xla
+NAMES := tests/surface/names.txt
 CLIENTS := .venvs/mcp/.ready .venvs/mcp-old/.ready
 export PATH := $(PATH):$(CURDIR)/.venvs/uv/bin
 
@@ -42,8 +43,9 @@ sanitize: build-asan/build.ninja build-tsan/build.ninja ## The C++ tests under t
 	  cmake --build $$folder -j $(JOBS) --target unit_tests && \
 	  ctest --test-dir $$folder -j $(JOBS) --output-on-failure || exit; done
 
-docs: build ## docs/rules.md, from the rules' sources
-	build/tpuport explain --output-format markdown > docs/rules.md
+docs: dev ## From the rules' sources: docs/rules.md, and their lines in the list of public names
+	build-dev/tpuport explain --output-format markdown > docs/rules.md
+	sed -n 's/^## /rule /p' docs/rules.md | LC_ALL=C sort -u -o $(NAMES) - $(NAMES)
 
 wheel: $(TOOLS)/.ready | system ## A wheel in dist/
 	$(TOOLS)/bin/python -m pip wheel --no-deps --wheel-dir dist .

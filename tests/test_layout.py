@@ -31,3 +31,10 @@ def test_a_folder_includes_only_those_before_it(repository):
 def test_no_source_file_is_long(repository):
     files = [*sources(repository), *(repository / "python").rglob("*.py")]
     assert [file.name for file in files if file.read_text().count("\n") > MAX_LINES] == []
+
+
+def test_the_guide_shows_a_real_rule_and_its_fixture(repository):
+    guide = (repository / "CONTRIBUTING.md").read_text()
+    shown = re.findall(r"This is all of\s\[.*\]\((.*)\)", guide)
+    assert len(shown) == 2
+    assert [path for path in shown if (repository / path).read_text() not in guide] == []

@@ -29,7 +29,7 @@ std::string take_printable(std::string& pending) {
 
 cloud::Observer observer_for(const Console& console, bool log_is_result) {
   std::FILE* stream = log_is_result && !console.wants_json() ? stdout : stderr;
-  return {.progress = [&console](std::string_view line) { console.progress(line); },
+  return {.progress = console.reporter(),
           .warn = [&console](std::string_view line) { console.warn(line); },
           .log =
               [stream, pending = std::make_shared<std::string>()](std::string_view piece) {

@@ -19,8 +19,8 @@ struct Option {
   /// "--steps" or "-q,--quiet"; a name without dashes takes the positional arguments.
   std::string name;
   /// A `bool` makes a flag. An option's list may be repeated or separated by commas.
-  std::variant<bool*, int*, double*, std::string*, std::optional<std::string>*,
-               std::vector<std::string>*>
+  std::variant<bool*, int*, double*, std::string*, std::optional<double>*,
+               std::optional<std::string>*, std::vector<std::string>*>
       target;
   std::string help;
   /// The allowed values, if they are few.
@@ -38,6 +38,10 @@ struct Syntax {
   std::string script_flag;
   /// Shown at the end of the help.
   std::string examples;
+
+  void add(const std::vector<Option>& more) {
+    options.insert(options.end(), more.begin(), more.end());
+  }
 };
 
 /// A subcommand: it declares its options, calls into src/commands and prints through src/report.

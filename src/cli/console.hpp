@@ -3,6 +3,7 @@
 #include <string>
 #include <string_view>
 
+#include "support/progress.hpp"
 #include "support/terminal.hpp"
 
 namespace tpuport::cli {
@@ -24,6 +25,10 @@ class Console {
   /// Each writes one line to standard error, made printable.
   void progress(std::string_view message) const;
   void warn(std::string_view message) const;
+  /// `progress`, for an operation to call.
+  [[nodiscard]] support::Progress reporter() const {
+    return [this](std::string_view message) { progress(message); };
+  }
   /// Also prints the error as the result, if JSON was asked for.
   void fail(std::string_view command, std::string_view cause, std::string_view next_step) const;
 

@@ -2,13 +2,11 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-
 #include "cli/cloud.hpp"
+#include "cli/given_options.hpp"
 #include "commands/elsewhere.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
-#include "support/text.hpp"
 
 namespace tpuport::cli {
 namespace {
@@ -21,12 +19,11 @@ class Elsewhere final : public Command {
       : name_(name), local_(std::move(local)) {}
 
   Syntax syntax() override {
-    own_ = local_->syntax();
-    defaults_.resize(own_.options.size());
-    std::ranges::transform(own_.options, defaults_.begin(), spelled);
-    Syntax syntax = own_;
+    Syntax syntax = local_->syntax();
+    given_ = GivenOptions(syntax.options);
+    script_line_ = syntax.script_line;
     syntax.options.push_back({"--on", &host_, "Run this on an SSH host, in a copy of the project"});
-    std::ranges::copy(cargo_options(cargo_), std::back_inserter(syntax.options));
+    syntax.add(cargo_options(cargo_));
     return syntax;
   }
 
@@ -47,14 +44,11 @@ class Elsewhere final : public Command {
 
  private:
   [[nodiscard]] Words arguments(const Console& console) const {
-    Words words = {std::string(name_), "--output-format=" + console.format()};
-    for (std::size_t i = 0; i < own_.options.size(); ++i) {
-      if (const Words given = spelled(own_.options[i]); given != defaults_[i])
-        words.insert(words.end(), given.begin(), given.end());
-    }
-    if (own_.script_line == nullptr) return words;
+    Words words = given_.words();
+    words.insert(words.begin(), {std::string(name_), "--output-format=" + console.format()});
+    if (script_line_ == nullptr) return words;
     words.emplace_back("--");
-    for (const std::string& word : *own_.script_line) {
+    for (const std::string& word : *script_line_) {
       // The project lies elsewhere there.
       const bool is_local =
           word.starts_with('/') && word.ends_with(".py") && support::is_within(word, ".");
@@ -65,36 +59,13 @@ class Elsewhere final : public Command {
 
   std::string_view name_;
   std::unique_ptr<Command> local_;
-  Syntax own_;
-  std::vector<Words> defaults_;
+  GivenOptions given_;
+  const Words* script_line_ = nullptr;
   std::optional<std::string> host_;
   cloud::CargoOptions cargo_;
 };
 
 }  // namespace
-
-Words spelled(const Option& option) {
-  const std::string name(support::split(option.name, ',').back());
-  const auto spell = [&]<typename Value>(const Value* target) -> Words {
-    if constexpr (std::is_same_v<Value, bool>) {
-      return *target ? Words{name} : Words{};
-    } else {
-      Words values;
-      if constexpr (std::is_same_v<Value, Words>) {
-        values = *target;
-      } else if constexpr (std::is_same_v<Value, std::optional<std::string>>) {
-        if (*target) values = {**target};
-      } else {
-        values = {fmt::to_string(*target)};
-      }
-      if (name.starts_with('-')) {
-        for (std::string& value : values) value = fmt::format("{}={}", name, value);
-      }
-      return values;
-    }
-  };
-  return std::visit(spell, option.target);
-}
 
 std::unique_ptr<Command> with_host_option(std::string_view name, std::unique_ptr<Command> command) {
   return std::make_unique<Elsewhere>(name, std::move(command));

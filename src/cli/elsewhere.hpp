@@ -7,9 +7,6 @@
 
 namespace tpuport::cli {
 
-/// The arguments that would give an option its present value.
-std::vector<std::string> spelled(const Option& option);
-
 /// The subcommand `name` with --on, which runs it on another machine.
 std::unique_ptr<Command> with_host_option(std::string_view name, std::unique_ptr<Command> command);
 

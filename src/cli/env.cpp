@@ -56,7 +56,7 @@ class Env final : public Command {
     request_.folder = folder_;
     if (stack_) request_.plan.stack = env::stack_named(*stack_);
     request_.build.torch_build = torch_build_named(torch_build_);
-    request_.build.progress = [&](std::string_view line) { console.progress(line); };
+    request_.build.progress = console.reporter();
     request_.with_libtpu = !no_libtpu_;
     if (libtpu_only_) {
       const std::filesystem::path library = commands::install_compiler(request_);

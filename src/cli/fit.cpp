@@ -63,7 +63,7 @@ class Fit final : public Command {
             "  tpuport fit --chip v6e-8 --fsdp train.py\n"
             "  tpuport fit --model Qwen/Qwen3-8B",
     };
-    std::ranges::copy(data_options(options_.data), std::back_inserter(syntax.options));
+    syntax.add(data_options(options_.data));
     return syntax;
   }
 
@@ -92,8 +92,7 @@ class Fit final : public Command {
   ExitCode size_script(const Console& console) {
     if (stack_) options_.stack = env::stack_named(*stack_);
     if (capture_ != "auto") options_.is_dry = capture_ == "dry";
-    const fit::Result result =
-        commands::fit(options_, [&](std::string_view message) { console.progress(message); });
+    const fit::Result result = commands::fit(options_, console.reporter());
     if (console.wants_json()) {
       console.print(report::serialize(report::fit_json(result)));
     } else {

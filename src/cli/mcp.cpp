@@ -9,6 +9,7 @@
 #include "cli/commands.hpp"
 #include "mcp/stdio.hpp"
 #include "project/files.hpp"
+#include "project/home.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/process.hpp"
@@ -22,7 +23,9 @@ namespace fs = std::filesystem;
 mcp::Type type_of(const Option& option) {
   if (std::holds_alternative<bool*>(option.target)) return mcp::Type::boolean;
   if (std::holds_alternative<int*>(option.target)) return mcp::Type::integer;
-  if (std::holds_alternative<double*>(option.target)) return mcp::Type::number;
+  if (std::holds_alternative<double*>(option.target) ||
+      std::holds_alternative<std::optional<double>*>(option.target))
+    return mcp::Type::number;
   const bool is_list = std::holds_alternative<std::vector<std::string>*>(option.target);
   return is_list ? mcp::Type::list : mcp::Type::string;
 }
@@ -94,10 +97,9 @@ class Mcp final : public Command {
 
   [[nodiscard]] fs::path project_root() const {
     fs::path root = project::find_root(existing_folder(folder_));
-    const fs::path home = support::environment_variable("HOME").value_or("/");
-    if (!support::is_within(fs::weakly_canonical(home), root)) return root;
-    throw support::Error(fmt::format("the project would be all of {}", root.string()),
-                         "Name the project's folder, as in `tpuport mcp path/to/project`.");
+    project::refuse_whole_home(root,
+                               "Name the project's folder, as in `tpuport mcp path/to/project`.");
+    return root;
   }
 
   mcp::Settings settings_;

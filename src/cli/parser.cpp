@@ -21,9 +21,10 @@ CLI::Option* declare(CLI::App& app, const Option& option, bool& target) {
   return app.add_flag(option.name, target, option.help);
 }
 
-CLI::Option* declare(CLI::App& app, const Option& option, std::optional<std::string>& target) {
-  return app.add_option_function<std::string>(
-      option.name, [&target](const std::string& value) { target = value; }, option.help);
+template <typename Value>
+CLI::Option* declare(CLI::App& app, const Option& option, std::optional<Value>& target) {
+  return app.add_option_function<Value>(
+      option.name, [&target](const Value& value) { target = value; }, option.help);
 }
 
 CLI::Option* declare(CLI::App& app, const Option& option, Arguments& target) {

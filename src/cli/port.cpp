@@ -1,6 +1,5 @@
 #include "commands/port.hpp"
 
-#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.hpp"
@@ -43,7 +42,7 @@ class Port final : public Command {
         .examples =
             "Examples:\n  tpuport port --diff\n  tpuport port src train.py\n  tpuport port --undo\n"
             "  tpuport port --verify train.py --lr 1e-3"};
-    std::ranges::copy(proof_options(proof_), std::back_inserter(syntax.options));
+    syntax.add(proof_options(proof_));
     return syntax;
   }
 
@@ -76,8 +75,8 @@ class Port final : public Command {
 
  private:
   [[nodiscard]] ExitCode port_and_verify(const Console& console) const {
-    const commands::ProvedPort result = commands::port_and_verify(
-        request_, proof_, [&](std::string_view message) { console.progress(message); });
+    const commands::ProvedPort result =
+        commands::port_and_verify(request_, proof_, console.reporter());
     if (console.wants_json()) {
       console.print(report::serialize(report::proved_port_json(result)));
     } else {

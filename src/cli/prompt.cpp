@@ -1,9 +1,9 @@
 #include "commands/prompt.hpp"
 
-#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.hpp"
+#include "cli/given_options.hpp"
 #include "cli/proof.hpp"
 #include "report/layout.hpp"
 #include "report/prompt.hpp"
@@ -30,15 +30,15 @@ class Prompt final : public Command {
         .script_flag = "--verify",
         .examples =
             "Examples:\n  tpuport prompt > task.md\n  tpuport prompt --verify train.py --lr 1e-3"};
-    std::ranges::copy(proof_options(proof_), std::back_inserter(syntax.options));
+    syntax.add(proof_options(proof_));
     return syntax;
   }
 
   ExitCode run(const Console& console) override {
     request_.paths.assign(paths_.begin(), paths_.end());
-    const commands::Assignment assignment = commands::make_assignment(
-        request_, verifies_ ? std::optional(proof_) : std::nullopt, proof_words(),
-        [&](std::string_view message) { console.progress(message); });
+    const commands::Assignment assignment =
+        commands::make_assignment(request_, verifies_ ? std::optional(proof_) : std::nullopt,
+                                  proof_words(), console.reporter());
     if (console.wants_json()) {
       console.print(report::serialize(report::prompt_json(assignment)));
     } else {
@@ -51,15 +51,9 @@ class Prompt final : public Command {
   }
 
  private:
-  [[nodiscard]] Words proof_words() {
-    commands::VerifyOptions usual;
-    const std::vector<Option> defaults = proof_options(usual);
-    const std::vector<Option> options = proof_options(proof_);
-    Words words = {"tpuport", "verify"};
-    for (std::size_t i = 0; i < options.size(); ++i) {
-      if (const Words given = spelled(options[i]); given != spelled(defaults[i]))
-        words.insert(words.end(), given.begin(), given.end());
-    }
+  [[nodiscard]] Words proof_words() const {
+    Words words = given_for_proof_.words();
+    words.insert(words.begin(), {"tpuport", "verify"});
     words.insert(words.end(), proof_.script_line.begin(), proof_.script_line.end());
     return words;
   }
@@ -67,6 +61,7 @@ class Prompt final : public Command {
   commands::AuditRequest request_;
   Words paths_;
   commands::VerifyOptions proof_;
+  GivenOptions given_for_proof_{proof_options(proof_)};
   bool verifies_ = false;
 };
 

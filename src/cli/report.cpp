@@ -1,6 +1,5 @@
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.hpp"
@@ -32,14 +31,13 @@ class Report final : public Command {
             "Examples:\n"
             "  tpuport report train.py --lr 1e-3\n"
             "  tpuport report --no-fit -o port.html"};
-    std::ranges::copy(proof_options(options_.proof), std::back_inserter(syntax.options));
+    syntax.add(proof_options(options_.proof));
     return syntax;
   }
 
   ExitCode run(const Console& console) override {
     require_free_path();
-    const commands::Review review =
-        commands::review(options_, [&](std::string_view message) { console.progress(message); });
+    const commands::Review review = commands::review(options_, console.reporter());
     support::write_file(path_, report::review_page(review));
     if (console.wants_json()) {
       console.print(report::serialize(report::review_json(review, path_)));

@@ -2,9 +2,6 @@
 
 #include "commands/run.hpp"
 
-#include <fmt/format.h>
-
-#include <cstdlib>
 #include <nlohmann/json.hpp>
 
 #include "cli/cloud.hpp"
@@ -16,19 +13,6 @@
 namespace tpuport::cli {
 namespace {
 
-std::optional<double> number_of(std::string_view option, const std::optional<std::string>& text) {
-  if (!text) return std::nullopt;
-  char* end = nullptr;
-  const double number = std::strtod(text->c_str(), &end);
-  if (!text->empty() && *end == '\0') return number;
-  throw support::Error(fmt::format("{} `{}` is not a number", option, *text),
-                       "Give one such as 2.5.");
-}
-
-void append(std::vector<Option>& options, const std::vector<Option>& more) {
-  options.insert(options.end(), more.begin(), more.end());
-}
-
 std::vector<std::string> stack_choices() {
   std::vector<std::string> names(env::kStackNames.begin(), env::kStackNames.end());
   names.emplace_back("none");
@@ -39,36 +23,37 @@ class Up : public Command {
  public:
   Syntax syntax() override {
     cloud::Order& order = options_.machine.order;
-    std::vector<Option> options = machine_options(options_.machine);
-    append(options,
-           {{"--max-hours", &max_hours_, "When the TPU is deleted, whatever happens; by default 2"},
-            {"--max-cost", &max_cost_, "The same in US dollars, at the price on demand"},
-            {"--wait", &order.waits, "Keep trying while no zone has capacity"},
-            {"-y,--yes", &yes_, "Do not ask"},
-            {"--dry-run", &options_.dry_run,
-             "Show the plan and the gcloud commands; needs no account"}});
-    append(options, cargo_options(options_.cargo));
-    append(options,
-           {{"--results", &options_.results, "The folder in which the run gets one of its own"},
-            {"--stack", &options_.job.stack, "By default, what the project uses", stack_choices()},
-            {"--python", &options_.job.python,
-             "A version to build on (3.12), or an interpreter on the machine"},
-            {"--with", &options_.job.more_packages, "Also install these packages"},
-            {"--unpinned", &options_.job.unpinned, "Ignore the project's version limits"},
-            {"--device",
-             &options_.job.device,
-             "tpu, the default on a rented machine, fails without one",
-             {"tpu", "auto", "xla"}},
-            {"--runtime", &order.runtime, "The image family, or the TPU API's runtime version"},
-            {"--disk-gb", &order.disk_gb, "The boot disk, on Compute Engine"},
-            {"--network", &order.network, "The VPC network"},
-            {"--subnet", &order.subnet, "Its subnet"},
-            {"--service-account", &order.service_account, "The machine's service account"},
-            {"--iap", &order.iap, "No external address; connect through an IAP tunnel"},
-            {"--os-login", &order.os_login, "For an organisation that requires OS Login"}});
-    return {.options = options,
-            .formats = {"full", "json"},
-            .examples = "Examples:\n  tpuport up\n  tpuport up --chip v5e-4 --max-hours 6"};
+    Syntax syntax{.options = machine_options(options_.machine),
+                  .formats = {"full", "json"},
+                  .examples = "Examples:\n  tpuport up\n  tpuport up --chip v5e-4 --max-hours 6"};
+    syntax.add(
+        {{"--max-hours", &options_.max_hours,
+          "When the TPU is deleted, whatever happens; by default 2"},
+         {"--max-cost", &options_.max_cost, "The same in US dollars, at the price on demand"},
+         {"--wait", &order.waits, "Keep trying while no zone has capacity"},
+         {"-y,--yes", &yes_, "Do not ask"},
+         {"--dry-run", &options_.dry_run,
+          "Show the plan and the gcloud commands; needs no account"}});
+    syntax.add(cargo_options(options_.cargo));
+    syntax.add(
+        {{"--results", &options_.results, "The folder in which the run gets one of its own"},
+         {"--stack", &options_.job.stack, "By default, what the project uses", stack_choices()},
+         {"--python", &options_.job.python,
+          "A version to build on (3.12), or an interpreter on the machine"},
+         {"--with", &options_.job.more_packages, "Also install these packages"},
+         {"--unpinned", &options_.job.unpinned, "Ignore the project's version limits"},
+         {"--device",
+          &options_.job.device,
+          "tpu, the default on a rented machine, fails without one",
+          {"tpu", "auto", "xla"}},
+         {"--runtime", &order.runtime, "The image family, or the TPU API's runtime version"},
+         {"--disk-gb", &order.disk_gb, "The boot disk, on Compute Engine"},
+         {"--network", &order.network, "The VPC network"},
+         {"--subnet", &order.subnet, "Its subnet"},
+         {"--service-account", &order.service_account, "The machine's service account"},
+         {"--iap", &order.iap, "No external address; connect through an IAP tunnel"},
+         {"--os-login", &order.os_login, "For an organisation that requires OS Login"}});
+    return syntax;
   }
 
   ExitCode run(const Console& console) override { return start("up", console); }
@@ -77,8 +62,6 @@ class Up : public Command {
   commands::RunOptions& options() { return options_; }
 
   ExitCode start(std::string_view name, const Console& console) {
-    options_.max_hours = number_of("--max-hours", max_hours_);
-    options_.max_cost = number_of("--max-cost", max_cost_);
     const commands::RunPlan plan = commands::plan_run(options_);
     if (options_.dry_run && console.wants_json()) {
       console.print(report::serialize(report::plan_json(name, plan)));
@@ -111,8 +94,6 @@ class Up : public Command {
 
  private:
   commands::RunOptions options_;
-  std::optional<std::string> max_hours_;
-  std::optional<std::string> max_cost_;
   bool yes_ = false;
 };
 
@@ -120,8 +101,7 @@ class Run final : public Up {
  public:
   Syntax syntax() override {
     Syntax syntax = Up::syntax();
-    append(
-        syntax.options,
+    syntax.add(
         {{"--on", &options().host, "Use this SSH host instead of renting a TPU"},
          {"--env", &options().variables, "Pass on this variable, such as HF_TOKEN"},
          {"--bucket", &options().bucket, "Where the TPU saves, so that this machine may sleep"},

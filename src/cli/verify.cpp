@@ -1,6 +1,5 @@
 #include "commands/verify.hpp"
 
-#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.hpp"
@@ -35,14 +34,13 @@ class Verify : public Command {
             "  tpuport verify --against train.py train_jax.py\n"
             "  tpuport verify --chips 4 torchrun --nproc_per_node 8 train.py",
     };
-    std::ranges::copy(proof_options(options_), std::back_inserter(syntax.options));
+    syntax.add(proof_options(options_));
     return syntax;
   }
 
   ExitCode run(const Console& console) override {
     if (resumes_) return prove_resume(console);
-    const verify::Result result =
-        commands::verify(options_, [&](std::string_view message) { console.progress(message); });
+    const verify::Result result = commands::verify(options_, console.reporter());
     if (console.wants_json()) {
       console.print(report::serialize(report::verify_json(result)));
     } else {
@@ -64,8 +62,7 @@ class Verify : public Command {
   }
 
   [[nodiscard]] ExitCode prove_resume(const Console& console) const {
-    const verify::ResumeResult result = commands::verify_resume(
-        options_, [&](std::string_view message) { console.progress(message); });
+    const verify::ResumeResult result = commands::verify_resume(options_, console.reporter());
     const verify::Result proof{.status = result.status, .failures = result.findings};
     if (console.wants_json()) {
       console.print(report::serialize(report::resume_json(result)));

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "cloud/outputs.hpp"
+#include "cloud/mirror.hpp"
 #include "cloud/record.hpp"
 
 namespace tpuport::cloud {

@@ -6,8 +6,8 @@
 #include <stop_token>
 
 #include "cloud/agent.hpp"
+#include "cloud/mirror.hpp"
 #include "cloud/observer.hpp"
-#include "cloud/outputs.hpp"
 #include "cloud/record.hpp"
 
 namespace tpuport::cloud {

@@ -5,8 +5,8 @@
 
 #include <cstdint>
 
+#include "cloud/delivery.hpp"
 #include "cloud/observer.hpp"
-#include "cloud/outputs.hpp"
 #include "cloud/record.hpp"
 
 namespace tpuport::cloud {

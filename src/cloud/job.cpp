@@ -6,11 +6,12 @@
 #include <algorithm>
 
 #include "cloud/frames.hpp"
-#include "cloud/tools.hpp"
+#include "cloud/known_programs.hpp"
 #include "env/choice.hpp"
 #include "env/plan.hpp"
 #include "env/tpu_requirements.hpp"
 #include "project/files.hpp"
+#include "project/home.hpp"
 #include "project/secrets.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
@@ -125,10 +126,7 @@ fs::path root_to_upload(const fs::path& anchor) {
         fmt::format("the working directory is outside the project, {}", root.string()),
         "Run the command from inside the project.");
   }
-  if (support::is_within(support::environment_variable("HOME").value_or("/"), root)) {
-    throw support::Error(fmt::format("the project would be all of {}", root.string()),
-                         "Move the script into a folder of its own.");
-  }
+  project::refuse_whole_home(root, "Move the script into a folder of its own.");
   return root;
 }
 

@@ -6,9 +6,10 @@
 #include "env/interpreter.hpp"
 #include "project/files.hpp"
 #include "project/shell.hpp"
+#include "project/state.hpp"
 #include "support/error.hpp"
-#include "support/process.hpp"
 #include "verify/rewrite.hpp"
+#include "verify/rewrite_gather.hpp"
 
 namespace tpuport::commands {
 namespace {
@@ -32,14 +33,7 @@ verify::ScriptLine parse_original(const std::string& line, const verify::ScriptL
 /// The original runs on the CPU, so an interpreter that is named for it needs no torch_xla.
 fs::path python_for(const verify::ScriptLine& script, const VerifyOptions& options,
                     const verify::ScriptLine& rewrite, const fs::path& root) {
-  if (const auto& name = options.against_python) {
-    auto python = support::find_program(env::python_in(*name).native());
-    if (!python) python = support::find_program(*name);
-    if (python) return support::absolute_path(*python);
-    throw support::Error(
-        fmt::format("--against-python {} is not a program or an environment", *name),
-        "Name an interpreter, such as .venv/bin/python.");
-  }
+  if (options.against_python) return env::python_named("--against-python", *options.against_python);
   try {
     const bool is_alike = script.stack == rewrite.stack;
     return env::find_interpreter(is_alike ? options.python : std::nullopt, root, script.stack).path;
@@ -74,16 +68,11 @@ std::optional<Original> original_of(const VerifyOptions& options,
   return Original{std::move(script), std::move(python), project::find_root(rewrite.anchor())};
 }
 
-void compare_with(const Original& original, verify::Probe& rewrite,
-                  verify::Probe::Clock::time_point deadline, int steps,
-                  const verify::Progress& progress, verify::Result& result) {
-  verify::Probe probe(original.python, original.script, deadline);
-  const fs::path weights = original.root / ".tpuport" / "original-weights.npz";
-  verify::judge_rewrite(
-      verify::gather_for_rewrite(rewrite, probe, static_cast<std::size_t>(steps), progress),
-      weights, result);
-  const fs::path ignored = weights.parent_path() / ".gitignore";
-  if (fs::exists(weights) && !fs::exists(ignored)) support::write_file(ignored, "*\n");
+void compare_with(const Original& original, verify::Probe& rewrite, std::size_t steps,
+                  const support::Progress& progress, verify::Result& result) {
+  verify::Probe probe(original.python, original.script, rewrite.deadline());
+  verify::judge_rewrite(verify::gather_for_rewrite(rewrite, probe, steps, progress),
+                        project::state_folder(original.root) / "original-weights.npz", result);
 }
 
 }  // namespace tpuport::commands

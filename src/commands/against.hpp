@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "commands/verify.hpp"
-#include "verify/gather.hpp"
+#include "verify/probe.hpp"
 
 namespace tpuport::commands {
 
@@ -22,8 +22,7 @@ std::optional<Original> original_of(const VerifyOptions& options,
                                     const verify::ScriptLine& rewrite);
 
 /// Adds the comparison of their losses to the rewrite's result.
-void compare_with(const Original& original, verify::Probe& rewrite,
-                  verify::Probe::Clock::time_point deadline, int steps,
-                  const verify::Progress& progress, verify::Result& result);
+void compare_with(const Original& original, verify::Probe& rewrite, std::size_t steps,
+                  const support::Progress& progress, verify::Result& result);
 
 }  // namespace tpuport::commands

@@ -1,15 +1,11 @@
 #include "commands/audit.hpp"
 
-#include "commands/catalogue.hpp"
+#include "commands/targets.hpp"
 
 namespace tpuport::commands {
 
 audit::Audit audit_project(const AuditRequest& request) {
-  project::Discovery discovery = project::discover(request.paths);
-  const finding::Selection selection(
-      all_rules(), project::load_config(request.paths.empty() ? "." : request.paths.front()),
-      request.selectors);
-  selection.drop_excluded(discovery);
+  const auto [discovery, selection] = choose_targets(request.paths, request.selectors);
   return audit::run_audit(request.paths, discovery, selection);
 }
 

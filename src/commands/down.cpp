@@ -79,7 +79,7 @@ DownResult down(const DownPlan& plan, const cloud::Observer& observer) {
       throw;
     } catch (const support::Error& error) {
       result.problems.push_back(fmt::format("{}\n{}", error.what(), error.next_step()));
-    } catch (const std::filesystem::filesystem_error& error) {
+    } catch (const std::exception& error) {
       result.problems.emplace_back(error.what());
     }
   };

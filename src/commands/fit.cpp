@@ -115,7 +115,8 @@ class Session {
   void advise(fit::ChipFit& chip, int start, const fit::Result& result) {
     const fit::Capture& steps = capture(start, chip.slice());
     const fit::Habits habits{steps.trains(), steps.uses_half_precision(),
-                             how_.stack == env::Stack::jax, options_.fsdp && chip.chip_count > 1};
+                             script_.stack == env::Stack::jax,
+                             options_.fsdp && chip.chip_count > 1};
     chip.advice = fit::advise(chip, result.chips, habits);
     if (!habits.uses_jax) chip.with_fsdp = fit::slice_for_fsdp(chip, habits);
   }
@@ -169,9 +170,9 @@ class Session {
 
 }  // namespace
 
-fit::Result fit(const FitOptions& options, const std::function<void(std::string_view)>& progress) {
+fit::Result fit(const FitOptions& options, const support::Progress& progress) {
   env::require_libtpu_platform();
-  const auto deadline = deadline_after(options.time_limit_seconds);
+  const auto deadline = verify::Probe::Clock::now() + time_limit_of(options.time_limit_seconds);
   const Slices slices = chosen_slices(options);
   if (options.search && !RE2::FullMatch(*options.search, R"([-+]*\w[\w.-]*)")) {
     throw support::Error(fmt::format("--search is `{}`", *options.search),
@@ -180,18 +181,17 @@ fit::Result fit(const FitOptions& options, const std::function<void(std::string_
   verify::ScriptLine script = verify::parse_script_line(options.script_line);
   script.synthetic_shapes = synthetic_shapes(options.data);
   const fs::path root = project::find_root(script.anchor());
-  const env::Stack stack =
-      options.stack ? *options.stack
-                    : env::local_stack(env::stack_to_trace(script.target, script.is_module, root));
-  if (stack == env::Stack::jax && has_several(slices)) {
+  script.stack = options.stack
+                     ? *options.stack
+                     : env::local_stack(env::stack_to_trace(script.target, script.is_module, root));
+  if (script.stack == env::Stack::jax && has_several(slices)) {
     throw support::Error("a JAX script can be sized only for one chip",
                          "Name the chip alone, as in --chip v6e, and give it one chip's batch.");
   }
 
   std::mutex one_at_a_time;
   const fit::CaptureOptions how = {
-      .python = env::find_interpreter(options.python, root, stack).path,
-      .stack = stack,
+      .python = env::find_interpreter(options.python, root, script.stack).path,
       .is_dry = options.is_dry,
       .deadline = deadline,
       .progress = [&](std::string_view message) {

@@ -1,15 +1,14 @@
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
-#include "commands/last_proof.hpp"
+#include "commands/data_options.hpp"
 #include "env/stack.hpp"
 #include "fit/result.hpp"
 #include "fit/serving.hpp"
+#include "support/progress.hpp"
 
 namespace tpuport::commands {
 
@@ -33,8 +32,7 @@ struct FitOptions {
 };
 
 /// Captures the script's steps in the working directory, and compiles them for each chip.
-/// `progress` is called from several threads, one at a time.
-fit::Result fit(const FitOptions& options, const std::function<void(std::string_view)>& progress);
+fit::Result fit(const FitOptions& options, const support::Progress& progress);
 
 /// Sizes a language model for vLLM on each of `slices`, or by default on every single host.
 fit::Serving fit_model(const std::string& name_or_folder, const std::vector<std::string>& slices,

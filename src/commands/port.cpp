@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "commands/catalogue.hpp"
+#include "commands/targets.hpp"
 #include "env/tpu_requirements.hpp"
 #include "port/transaction.hpp"
 #include "support/files.hpp"
@@ -58,24 +58,20 @@ bool PortResult::is_blocked() const {
 }
 
 PortResult port(const PortRequest& request) {
-  project::Discovery targets = project::discover(request.paths);
-  const std::filesystem::path root =
-      project::find_root(request.paths.empty() ? "." : request.paths.front());
-  const finding::Selection selection(all_rules(), project::load_config(root), request.selectors);
-  selection.drop_excluded(targets);
-  program::Sources sources = program::load(request.paths, targets, request.substitutes);
+  Targets targets = choose_targets(request.paths, request.selectors);
+  program::Sources sources = program::load(request.paths, targets.discovery, request.substitutes);
   port::require_no_interrupted_port(sources.root);
 
   PortResult result;
-  result.skipped = std::move(targets.skipped);
-  const std::vector<rules::TextFile> texts = rules::load_text_files(targets);
+  result.skipped = std::move(targets.discovery.skipped);
+  const std::vector<rules::TextFile> texts = rules::load_text_files(targets.discovery);
   result.files_read = static_cast<std::size_t>(
       std::ranges::count_if(sources.files, [](const auto& file) { return file->is_target(); }));
   result.plan = port::plan_port(
       std::move(sources), texts,
       {.unsafe_fixes = request.unsafe_fixes,
        .import_runtime = request.import_runtime,
-       .wanted = [&](const finding::Finding& found) { return selection.wants(found); },
+       .wanted = [&](const finding::Finding& found) { return targets.selection.wants(found); },
        .observations = request.observations});
   add_tpu_requirements(result.plan);
   if (request.smoke_test) add_smoke_test(result.plan, *request.smoke_test, request.paths);

@@ -6,6 +6,7 @@
 #include <ranges>
 #include <set>
 
+#include "commands/subject.hpp"
 #include "port/transaction.hpp"
 #include "support/error.hpp"
 #include "support/text.hpp"
@@ -32,8 +33,7 @@ std::set<std::string> codes_of(const std::vector<finding::Finding>& fixes) {
 
 class Refiner {
  public:
-  Refiner(PortRequest request, const VerifyOptions& options,
-          const std::function<void(std::string_view)>& progress)
+  Refiner(PortRequest request, const VerifyOptions& options, const support::Progress& progress)
       : request_(std::move(request)), options_(options), progress_(progress) {}
 
   ProvedPort run() {
@@ -99,7 +99,7 @@ class Refiner {
 
   PortRequest request_;
   const VerifyOptions& options_;
-  const std::function<void(std::string_view)>& progress_;
+  const support::Progress& progress_;
   std::set<std::string> suspects_;
   ProvedPort result_;
 };
@@ -111,12 +111,12 @@ const verify::Result& ProvedPort::proof() const {
 }
 
 ProvedPort port_and_verify(PortRequest request, const VerifyOptions& options,
-                           const std::function<void(std::string_view)>& progress) {
+                           const support::Progress& progress) {
   if (request.preview) {
     throw support::Error("--verify runs the ported files, which --diff does not write",
                          "Leave out --diff; `tpuport port --undo` takes the port back.");
   }
-  check_verifiable(options);
+  subject_of(options);  // Throws now, while nothing has been written.
   return Refiner(std::move(request), options, progress).run();
 }
 

@@ -1,12 +1,11 @@
 #pragma once
 
 #include <cstddef>
-#include <functional>
-#include <string_view>
 #include <vector>
 
 #include "commands/port.hpp"
 #include "commands/verify.hpp"
+#include "support/progress.hpp"
 
 namespace tpuport::commands {
 
@@ -30,6 +29,6 @@ struct ProvedPort {
 
 /// Ports and verifies, then makes the fixes that the run justifies, until there are none.
 ProvedPort port_and_verify(PortRequest request, const VerifyOptions& options,
-                           const std::function<void(std::string_view)>& progress);
+                           const support::Progress& progress);
 
 }  // namespace tpuport::commands

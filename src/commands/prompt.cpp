@@ -66,8 +66,7 @@ void add_run(Assignment& assignment, const verify::Result& result) {
 }  // namespace
 
 Assignment make_assignment(const AuditRequest& request, const std::optional<VerifyOptions>& proof,
-                           const Words& proof_words,
-                           const std::function<void(std::string_view)>& progress) {
+                           const Words& proof_words, const support::Progress& progress) {
   Assignment assignment = {.verify = proof_words};
   add_audit(assignment, request);
   if (proof) {

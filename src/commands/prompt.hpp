@@ -1,13 +1,12 @@
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "commands/audit.hpp"
 #include "commands/verify.hpp"
+#include "support/progress.hpp"
 
 namespace tpuport::commands {
 
@@ -41,6 +40,6 @@ struct Assignment {
 /// `proof_words` is that `verify` as a user types it.
 Assignment make_assignment(const AuditRequest& request, const std::optional<VerifyOptions>& proof,
                            const std::vector<std::string>& proof_words,
-                           const std::function<void(std::string_view)>& progress);
+                           const support::Progress& progress);
 
 }  // namespace tpuport::commands

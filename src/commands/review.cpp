@@ -2,6 +2,8 @@
 
 #include "commands/audit.hpp"
 #include "commands/fit.hpp"
+#include "commands/last_proof.hpp"
+#include "commands/subject.hpp"
 #include "port/originals.hpp"
 #include "project/files.hpp"
 #include "support/error.hpp"
@@ -12,7 +14,7 @@ namespace tpuport::commands {
 namespace {
 
 namespace fs = std::filesystem;
-using Progress = std::function<void(std::string_view)>;
+using support::Progress;
 
 /// The project's files as they were before the port.
 verify::Replacements originals_of(const VerifyOptions& options) {
@@ -37,8 +39,13 @@ std::vector<ChangedFile> changes_since(const verify::Replacements& originals) {
   return files;
 }
 
+verify::Baseline measure(const Subject& subject, verify::Replacements replaced) {
+  verify::Probe probe = subject.probe();
+  return verify::measure_baseline(probe, std::move(replaced), subject.steps);
+}
+
 /// Most ports start as the guides advise: the device swapped, and a barrier after each step.
-verify::Baseline plain_port(const VerifyOptions& options, verify::Replacements files) {
+verify::Baseline plain_port(const Subject& subject, verify::Replacements files) {
   const PortResult swap = port(
       {.preview = true, .selectors = {.select = {"DEV", "missing-barrier"}}, .substitutes = files});
   const support::TemporaryDirectory scratch;
@@ -50,10 +57,11 @@ verify::Baseline plain_port(const VerifyOptions& options, verify::Replacements f
       support::write_file(files[change.path], *change.after);
     }
   }
-  return measure_baseline(options, std::move(files));
+  return measure(subject, std::move(files));
 }
 
-void add_sizing(Review& result, const ReviewOptions& options, const Progress& progress) {
+void add_sizing(Review& result, const ReviewOptions& options, const Subject& subject,
+                const Progress& progress) {
   if (options.skips_fit) {
     result.why_no_sizing = "--no-fit was given";
     return;
@@ -61,7 +69,7 @@ void add_sizing(Review& result, const ReviewOptions& options, const Progress& pr
   try {
     result.sizing = fit({.script_line = options.proof.script_line,
                          .chips = options.chips,
-                         .python = options.proof.python,
+                         .python = subject.python.path,
                          .data = options.proof.data,
                          .time = true},
                         progress);
@@ -94,13 +102,14 @@ Review review(ReviewOptions options, const Progress& progress) {
     return result;
   }
 
-  result.proof = verify(proof, progress);
+  const Subject subject = subject_of(proof);
+  result.proof = verify(proof, subject, progress);
   if (result.is_ported) {
     progress("running a plain port of the original, to compare");
-    result.before = plain_port(proof, originals);
-    if (!result.before->steps.empty()) result.after = measure_baseline(proof, {}).steps;
+    result.before = plain_port(subject, originals);
+    if (result.before->has_executed()) result.after = measure(subject, {}).steps;
   }
-  add_sizing(result, options, progress);
+  add_sizing(result, options, subject, progress);
   return result;
 }
 

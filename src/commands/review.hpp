@@ -1,15 +1,14 @@
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "audit/audit.hpp"
 #include "commands/port.hpp"
 #include "commands/verify.hpp"
 #include "fit/result.hpp"
+#include "support/progress.hpp"
 #include "verify/baseline.hpp"
 
 namespace tpuport::commands {
@@ -42,6 +41,6 @@ struct Review {
 };
 
 /// Audits the project in the working directory, then verifies and sizes the script.
-Review review(ReviewOptions options, const std::function<void(std::string_view)>& progress);
+Review review(ReviewOptions options, const support::Progress& progress);
 
 }  // namespace tpuport::commands

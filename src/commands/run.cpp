@@ -132,7 +132,7 @@ cloud::Site site_of(const RunOptions& options, const cloud::Order& order) {
 }
 
 /// Better said now than found out on a machine that costs money.
-void check_what_is_needed(RunPlan& plan, const fs::path& script) {
+void require_uploaded(const RunPlan& plan, const fs::path& script) {
   if (!script.empty() && !plan.selection.covers(script)) {
     const std::string name = support::display_path(script);
     const auto held =
@@ -143,10 +143,21 @@ void check_what_is_needed(RunPlan& plan, const fs::path& script) {
         is_held ? "See `tpuport audit`. Pass a token in a variable, with --env NAME."
                 : "Name it with --data.");
   }
+}
+
+/// An argument may name what the job will not find there, or a place that nothing is fetched from.
+void check_paths_in_arguments(RunPlan& plan, const fs::path& root) {
   for (const std::string& word : plan.record.job.words) {
-    const std::string path = word.substr(word.starts_with('-') ? word.find('=') + 1 : 0);
-    if (std::error_code ignored; !fs::exists(path, ignored) || path.starts_with("/dev/")) continue;
-    if (fs::path(path).is_absolute()) {
+    const std::string path = word.substr(word.find('=') + 1);
+    if (path.starts_with("/dev/")) continue;
+    if (std::error_code ignored; !fs::exists(path, ignored)) {
+      const bool leaves = path.starts_with('/') || !support::is_within(path, root);
+      if (!leaves || !plan.record.is_rented()) continue;
+      plan.warnings.push_back(fmt::format(
+          "what the job writes to {} is not fetched, and is lost with the TPU; use a relative "
+          "path inside the project",
+          path));
+    } else if (fs::path(path).is_absolute()) {
       if (!plan.record.is_rented()) continue;
       plan.warnings.push_back(fmt::format(
           "{} is a path on this machine; use a relative one, and send what it holds with --data",
@@ -165,7 +176,8 @@ void plan_cargo(RunPlan& plan, const cloud::PlannedJob& planned) {
   std::ranges::copy_if(local.data, std::back_inserter(job.downloads), is_url);
   std::erase_if(local.data, is_url);
   plan.selection = cloud::select_cargo(planned.root, local);
-  check_what_is_needed(plan, planned.script);
+  require_uploaded(plan, planned.script);
+  check_paths_in_arguments(plan, planned.root);
   if (!job.proof.empty()) cloud::add_tpuport(plan.selection.cargo);
 }
 
@@ -221,7 +233,7 @@ RunResult start_run(const RunPlan& plan, const cloud::Observer& observer) {
   const auto lock = cloud::try_lock(record);
   try {
     cloud::store_cargo(record, plan.selection.cargo);
-    if (plan.options.from) cloud::mirror_of(record).seed(*plan.options.from);
+    if (plan.options.from) cloud::seed(cloud::mirror_of(record), *plan.options.from);
     set_clock(record, plan.duration);
     record.save();
     if (plan.new_bucket) {

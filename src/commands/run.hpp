@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "cloud/cargo.hpp"
+#include "cloud/delivery.hpp"
 #include "cloud/observer.hpp"
-#include "cloud/outputs.hpp"
 #include "cloud/record.hpp"
 #include "fit/chips.hpp"
 

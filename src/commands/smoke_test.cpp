@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "commands/last_proof.hpp"
 #include "project/files.hpp"
 #include "project/secrets.hpp"
 #include "support/embedded.hpp"

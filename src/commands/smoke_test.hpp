@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "commands/last_proof.hpp"
+#include "commands/data_options.hpp"
 #include "port/plan.hpp"
 
 namespace tpuport::commands {

@@ -8,15 +8,15 @@
 
 namespace tpuport::commands {
 
-/// When a --time-limit that starts now runs out. Throws if it is not a sensible one.
-inline std::chrono::steady_clock::time_point deadline_after(double seconds) {
+/// The value of --time-limit. Throws if it is not a sensible one.
+inline std::chrono::milliseconds time_limit_of(double seconds) {
   constexpr double kLongest = 86'400;
   if (!(seconds > 0 && seconds <= kLongest)) {
     throw support::Error(fmt::format("--time-limit is {}", seconds),
                          fmt::format("Give a number of seconds above 0, up to {}.", kLongest));
   }
   const std::chrono::duration<double> limit(seconds);
-  return std::chrono::steady_clock::now() + std::chrono::ceil<std::chrono::milliseconds>(limit);
+  return std::chrono::ceil<std::chrono::milliseconds>(limit);
 }
 
 }  // namespace tpuport::commands

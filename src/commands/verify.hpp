@@ -1,13 +1,11 @@
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
-#include "commands/last_proof.hpp"
-#include "verify/baseline.hpp"
+#include "commands/data_options.hpp"
+#include "support/progress.hpp"
 #include "verify/result.hpp"
 #include "verify/resume.hpp"
 
@@ -32,18 +30,16 @@ struct VerifyOptions {
   bool compiles_quickly = false;
 };
 
-/// Throws what `verify` would before it runs anything.
-void check_verifiable(const VerifyOptions& options);
+struct Subject;
 
 /// Runs the script on XLA and on the CPU, in the working directory, and judges the port.
-verify::Result verify(const VerifyOptions& options,
-                      const std::function<void(std::string_view)>& progress);
+verify::Result verify(const VerifyOptions& options, const support::Progress& progress);
 
-/// Counts and times the script's steps on XLA, with some files replaced.
-verify::Baseline measure_baseline(const VerifyOptions& options, verify::Replacements replaced);
+/// The same, for a caller that has the subject of these options already.
+verify::Result verify(const VerifyOptions& options, const Subject& subject,
+                      const support::Progress& progress);
 
 /// Kills the script and starts it again, and compares it with an uninterrupted run.
-verify::ResumeResult verify_resume(const VerifyOptions& options,
-                                   const std::function<void(std::string_view)>& progress);
+verify::ResumeResult verify_resume(const VerifyOptions& options, const support::Progress& progress);
 
 }  // namespace tpuport::commands

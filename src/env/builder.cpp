@@ -139,7 +139,7 @@ class Builder {
 }  // namespace
 
 bool run_uv(std::vector<std::string> arguments, const fs::path& directory,
-            const std::function<void(std::string_view)>& progress) {
+            const support::Progress& progress) {
   const auto program = support::find_program("uv");
   if (!program) {
     throw support::Error("uv, which builds the environment, is not installed",

@@ -2,13 +2,12 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <functional>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "env/plan.hpp"
+#include "support/progress.hpp"
 
 namespace tpuport::env {
 
@@ -19,12 +18,12 @@ struct BuildOptions {
   TorchBuild torch_build = TorchBuild::cpu_if_available;
   /// A version or a path, as uv takes it; by default any that the stack supports.
   std::optional<std::string> python;
-  std::function<void(std::string_view)> progress;
+  support::Progress progress;
 };
 
 /// Whether uv succeeded. Throws if it is not installed.
 bool run_uv(std::vector<std::string> arguments, const std::filesystem::path& directory,
-            const std::function<void(std::string_view)>& progress);
+            const support::Progress& progress);
 
 /// Creates the environment at `folder`, or brings the one that is there up to the plan, with uv.
 /// Gives false if it already held the plan, and nothing was done.

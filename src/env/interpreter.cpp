@@ -56,13 +56,7 @@ std::vector<fs::path> candidates(const fs::path& root, Stack stack) {
 }
 
 Interpreter requested_interpreter(const std::string& name, Stack stack) {
-  auto python = support::find_program(python_in(name).native());
-  if (!python) python = support::find_program(name);
-  if (!python) {
-    throw support::Error(fmt::format("--python {} is not a program or an environment", name),
-                         "Name an interpreter, such as .venv/bin/python.");
-  }
-  auto interpreter = inspect(*python, stack);
+  auto interpreter = inspect(python_named("--python", name), stack);
   if (!interpreter) {
     throw support::Error(fmt::format("{} {}", name, interpreter.error()), std::string(kOffer));
   }
@@ -73,6 +67,14 @@ Interpreter requested_interpreter(const std::string& name, Stack stack) {
 
 fs::path python_in(const fs::path& environment) {
   return environment / "bin/python";
+}
+
+fs::path python_named(std::string_view option, const std::string& name) {
+  auto python = support::find_program(python_in(name).native());
+  if (!python) python = support::find_program(name);
+  if (python) return support::absolute_path(*python);
+  throw support::Error(fmt::format("{} {} is not a program or an environment", option, name),
+                       "Name an interpreter, such as .venv/bin/python.");
 }
 
 std::expected<Interpreter, std::string> inspect(const fs::path& python, Stack stack) {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include <string_view>
 #include "env/stack.hpp"
 
 namespace tpuport::env {
@@ -18,6 +19,9 @@ struct Interpreter {
 };
 
 std::filesystem::path python_in(const std::filesystem::path& environment);
+
+/// The value of an option: a path, a name in PATH or an environment's folder. Throws if it is none.
+std::filesystem::path python_named(std::string_view option, const std::string& name);
 
 /// Asks a Python what it has, without importing the frameworks. Gives the reason if it does not
 /// suit.

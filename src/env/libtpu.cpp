@@ -31,7 +31,7 @@ fs::path libtpu_in(const fs::path& folder) {
   return wheel_in(folder) / "libtpu/libtpu.so";
 }
 
-bool install_libtpu(const fs::path& folder, const std::function<void(std::string_view)>& progress) {
+bool install_libtpu(const fs::path& folder, const support::Progress& progress) {
   require_libtpu_platform();
   if (fs::exists(libtpu_in(folder))) return false;
   progress(

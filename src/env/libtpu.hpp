@@ -1,8 +1,8 @@
 #pragma once
 
 #include <filesystem>
-#include <functional>
 #include <string_view>
+#include "support/progress.hpp"
 
 namespace tpuport::env {
 
@@ -24,8 +24,7 @@ void require_libtpu_platform();
 std::filesystem::path libtpu_in(const std::filesystem::path& folder);
 
 /// Installs it there with uv. Gives false if it was there already; throws if it cannot.
-bool install_libtpu(const std::filesystem::path& folder,
-                    const std::function<void(std::string_view)>& progress);
+bool install_libtpu(const std::filesystem::path& folder, const support::Progress& progress);
 
 /// $TPUPORT_LIBTPU, else the one in the interpreter's environment, in the cache, or in another
 /// environment that `tpuport env` built. Throws an error that offers `tpuport env` if there is

@@ -4,8 +4,6 @@
 
 #include <algorithm>
 
-#include "support/text.hpp"
-
 namespace tpuport::fit {
 namespace {
 
@@ -15,15 +13,10 @@ using verify::Timeline;
 /// The second step is the first steady one, and the third shows that it is.
 constexpr std::size_t kBatchesKept = 3;
 
-std::string describe(const verify::Failure& failure) {
-  const auto lines = support::split_lines(support::trim(failure.text));
-  return lines.empty() ? failure.name : fmt::format("{}: {}", failure.name, lines.front());
-}
-
 }  // namespace
 
 Capture::Capture(const verify::ScriptLine& script, const CaptureOptions& options)
-    : stack_(options.stack), probe_(options.python, script, options.deadline) {
+    : probe_(options.python, script, options.deadline) {
   run(options.is_dry.value_or(true));
   if (!options.is_dry && needs_real_values()) {
     const std::string reason = describe(*run_.failure);
@@ -43,7 +36,8 @@ Capture::Capture(const verify::ScriptLine& script, const CaptureOptions& options
 
 void Capture::run(bool is_dry) {
   is_dry_ = is_dry;
-  run_ = probe_.run({.batches = kBatchesKept, .capture = verify::Capture{stack_, is_dry}},
+  run_ = probe_.run({.batches = kBatchesKept,
+                     .capture = is_dry ? verify::Capture::dry : verify::Capture::executed},
                     has_seen_enough);
 }
 
@@ -68,12 +62,11 @@ std::optional<Obstacle> Capture::find_obstacle() const {
                     "Size it for one chip, as in --chip v6e: each process needs that much."};
   }
   if (run_.failure && !has_steady_steps()) {
-    return Obstacle{"the script stopped with " + describe(*run_.failure),
-                    trace.locate(run_.failure->at),
-                    stack_ == env::Stack::jax
-                        ? "Make it run on the CPU first."
+    return Obstacle{
+        "the script stopped with " + describe(*run_.failure), trace.locate(run_.failure->at),
+        probe_.is_jax() ? "Make it run on the CPU first."
                         : "Make it run first; `tpuport verify` explains the faults of a port.",
-                    stack_ == env::Stack::jax ? "" : "verify"};
+        probe_.is_jax() ? "" : "verify"};
   }
   if (run_.timed_out && !has_steady_steps()) {
     return Obstacle{"time ran out before the script had taken a few steps",
@@ -82,7 +75,7 @@ std::optional<Obstacle> Capture::find_obstacle() const {
   }
   const verify::Event* backward = trace.first(Kind::backward);
   if (!graphs_.empty() && (backward == nullptr || backward->device == "xla")) return std::nullopt;
-  if (stack_ == env::Stack::jax) {
+  if (probe_.is_jax()) {
     return Obstacle{"the script called no jitted function", {}, "Put its step under `jax.jit`."};
   }
   const verify::Event* forward = trace.first(Kind::forward);
@@ -151,7 +144,7 @@ bool Capture::uses_half_precision() const {
 }
 
 std::filesystem::path Capture::file_of(const Graph& graph) const {
-  return run_.folder / (graph.digest + (stack_ == env::Stack::jax ? ".mlir" : ".hlo"));
+  return run_.folder / (graph.digest + (probe_.is_jax() ? ".mlir" : ".hlo"));
 }
 
 finding::Location Capture::locate(const Origin& origin) const {

@@ -1,24 +1,22 @@
 #pragma once
 
 #include <filesystem>
-#include <functional>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "fit/dump.hpp"
 #include "fit/graphs.hpp"
 #include "fit/result.hpp"
+#include "support/progress.hpp"
 #include "verify/probe.hpp"
 
 namespace tpuport::fit {
 
-using Progress = std::function<void(std::string_view)>;
+using support::Progress;
 
 struct CaptureOptions {
   std::filesystem::path python;
-  env::Stack stack = env::Stack::torch_xla;
   /// Empty for a dry run, followed by an executed one if made-up values stop the script.
   std::optional<bool> is_dry;
   verify::Probe::Clock::time_point deadline;
@@ -49,7 +47,6 @@ class Capture {
   [[nodiscard]] std::optional<Obstacle> find_obstacle() const;
   void add_notes();
 
-  env::Stack stack_;
   verify::Probe probe_;
   verify::Run run_;
   bool is_dry_ = true;

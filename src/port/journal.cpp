@@ -8,6 +8,7 @@
 
 #include "port/originals.hpp"
 #include "project/files.hpp"
+#include "project/state.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/sha256.hpp"
@@ -48,7 +49,7 @@ JournalEntry entry_from_json(const Json& port) {
 
 }  // namespace
 
-Journal::Journal(const fs::path& root) : folder_(root / ".tpuport" / "undo") {
+Journal::Journal(const fs::path& root) : folder_(project::state_folder(root) / "undo") {
   const fs::path path = folder_ / "journal.json";
   if (!fs::exists(path)) return;
   int format = 0;
@@ -101,7 +102,7 @@ void Journal::save() const {
     }
     ports.push_back({{"complete", entry.complete}, {"files", std::move(files)}});
   }
-  if (!fs::exists(state / ".gitignore")) support::write_file(state / ".gitignore", "*\n");
+  project::keep_out_of_git(state);
   support::write_file(folder_ / "journal.json",
                       Json{{"format", kFormat}, {"ports", std::move(ports)}}.dump(2) + "\n");
   for (const auto& copy : fs::directory_iterator(folder_)) {

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "project/files.hpp"
+#include "project/home.hpp"
 #include "support/files.hpp"
 
 namespace tpuport::project {
@@ -12,11 +13,10 @@ namespace fs = std::filesystem;
 
 /// A folder that holds many projects, whatever markers lie in it (a dotfiles repository, say).
 bool is_common_ground(const fs::path& folder) {
-  const auto home = support::environment_variable("HOME").value_or("/");
   const auto temporary = support::environment_variable("TMPDIR").value_or("/tmp");
-  return std::ranges::any_of(
-      std::initializer_list<fs::path>{home, temporary, "/tmp", "/var/tmp"},
-      [&](const fs::path& common) { return support::is_within(common, folder); });
+  return holds_home(folder) ||
+         std::ranges::any_of(std::initializer_list<fs::path>{temporary, "/tmp", "/var/tmp"},
+                             [&](const fs::path& common) { return holds(folder, common); });
 }
 
 std::optional<fs::path> nearest_with(fs::path folder, std::initializer_list<const char*> markers) {

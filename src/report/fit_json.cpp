@@ -1,5 +1,6 @@
 #include <nlohmann/json.hpp>
 
+#include "project/secrets.hpp"
 #include "report/fit.hpp"
 
 namespace tpuport::report {
@@ -20,7 +21,9 @@ template <typename Item>
 Json array_of(const std::vector<Item>& items);
 
 Json describe(const fit::Obstacle& obstacle) {
-  return placed({{"cause", obstacle.cause}, {"next_step", obstacle.next_step}}, obstacle.location);
+  return placed(
+      {{"cause", project::mask_secrets(obstacle.cause)}, {"next_step", obstacle.next_step}},
+      obstacle.location);
 }
 
 Json describe(const fit::GraphFit& graph) {

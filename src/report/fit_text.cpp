@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "fit/advice.hpp"
+#include "project/secrets.hpp"
 #include "report/fit.hpp"
 #include "report/layout.hpp"
 #include "support/text.hpp"
@@ -25,7 +26,7 @@ std::string place_text(const finding::Location& location) {
 }
 
 std::string code_text(const finding::Location& location, Painter paint) {
-  std::string_view code = support::trim(location.line_text);
+  const std::string code = project::mask_secrets(support::trim(location.line_text));
   if (code.empty()) return "";
   std::size_t end = 0;
   while (end < std::min(code.size(), kLongestCode))
@@ -38,7 +39,7 @@ std::string section(const std::string& heading, const std::string& body, Painter
 }
 
 std::string obstacle_text(const fit::Obstacle& obstacle, Painter paint) {
-  std::string text = fmt::format("  {}\n", printable(obstacle.cause));
+  std::string text = fmt::format("  {}\n", printable(project::mask_secrets(obstacle.cause)));
   if (!obstacle.location.path.empty()) {
     text += fmt::format("    at {}  {}\n", place_text(obstacle.location),
                         code_text(obstacle.location, paint));

@@ -30,11 +30,8 @@ Values milliseconds(const Steps& steps) {
 }
 
 Html plots(const commands::Review& review, const verify::Result& proof) {
-  Steps before = review.before ? review.before->steps : Steps();
-  // Steps that only trace would look quick.
-  if (std::ranges::none_of(before, [](const auto& step) { return step.counts.executions > 0; })) {
-    before.clear();
-  }
+  const bool has_before = review.before && review.before->has_executed();
+  const Steps before = has_before ? review.before->steps : Steps();
   const auto compared = [&](Values (*measure)(const Steps&)) -> std::vector<Series> {
     return {{review.is_ported ? "after: ported" : "as it is", "main",
              measure(review.after.empty() ? proof.steps : review.after)},

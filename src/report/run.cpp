@@ -7,6 +7,7 @@
 #include "report/layout.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
+#include "verify/script_line.hpp"
 
 namespace tpuport::report {
 namespace {
@@ -53,17 +54,28 @@ std::string summary(const RunResult& result, support::Painter paint) {
                             spend ? fmt::format(", about ${:.2f}", *spend) : "");
 }
 
+/// On the same kind of machine, and with the launcher's line, which decides the global batch.
+std::vector<std::string> words_to_go_on(const Record& record) {
+  std::vector<std::string> words = {"tpuport", "run", "--from",
+                                    support::display_path(record.results)};
+  words.insert(words.end(), {record.is_rented() ? "--chip" : "--on",
+                             record.is_rented() ? record.order.slice : record.host});
+  if (record.job.variables.contains("TPUPORT_FSDP")) words.emplace_back("--fsdp");
+  for (const std::string& name : record.secrets) words.insert(words.end(), {"--env", name});
+  std::ranges::move(verify::launcher_for(record.job.script_variables), std::back_inserter(words));
+  words.insert(words.end(), record.job.words.begin(), record.job.words.end());
+  return words;
+}
+
 std::vector<std::string> next_words(const RunResult& result) {
   const Record& record = result.record;
-  const std::string folder = support::display_path(record.results);
-  if (record.outcome.ending == "finished") return {"ls", "-R", folder};
+  if (record.outcome.ending == "finished")
+    return {"ls", "-R", support::display_path(record.results)};
   if (record.outcome.ending == "failed" && record.outcome.worker)
     return {"tpuport", "logs", "--worker", std::to_string(*record.outcome.worker), record.name};
   if (record.outcome.ending == "failed" || result.delivery.checkpoints == 0)
     return {"tpuport", "logs", record.name};
-  std::vector<std::string> words = {"tpuport", "run", "--from", folder};
-  words.insert(words.end(), record.job.words.begin(), record.job.words.end());
-  return words;
+  return words_to_go_on(record);
 }
 
 std::string open_text(const Record& record, support::Painter paint) {

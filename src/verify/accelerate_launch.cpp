@@ -6,6 +6,7 @@
 
 #include <map>
 
+#include <array>
 #include "support/error.hpp"
 #include "support/text.hpp"
 
@@ -14,6 +15,13 @@ namespace {
 
 using Words = std::span<const std::string>;
 using Options = std::map<std::string, std::string>;
+
+/// The options that reach the script, each in a variable.
+constexpr std::array kPassedOn = {"mixed_precision", "gradient_accumulation_steps"};
+
+std::string variable_for(std::string_view option) {
+  return "ACCELERATE_" + support::to_upper(option);
+}
 
 std::size_t launcher_length(Words words) {
   if (words.empty()) return 0;
@@ -70,11 +78,21 @@ bool read_accelerate_launch(Words& words, ScriptLine& line) {
   }
   if (options.contains("config_file")) add_configuration(options.at("config_file"), options);
   line.is_module = options.contains("m") || options.contains("module");
-  for (const std::string name : {"mixed_precision", "gradient_accumulation_steps"}) {
-    if (options.contains(name))
-      line.environment["ACCELERATE_" + support::to_upper(name)] = options.at(name);
+  for (const char* name : kPassedOn) {
+    if (options.contains(name)) line.environment[variable_for(name)] = options.at(name);
   }
   return true;
+}
+
+std::vector<std::string> accelerate_launch_for(
+    const std::map<std::string, std::string>& environment) {
+  std::vector<std::string> words;
+  for (const char* name : kPassedOn) {
+    if (const auto set = environment.find(variable_for(name)); set != environment.end())
+      words.push_back(fmt::format("--{}={}", name, set->second));
+  }
+  if (!words.empty()) words.insert(words.begin(), {"accelerate", "launch"});
+  return words;
 }
 
 }  // namespace tpuport::verify

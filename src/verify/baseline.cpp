@@ -17,6 +17,10 @@ constexpr std::chrono::seconds kPatience{45};
 
 }  // namespace
 
+bool Baseline::has_executed() const {
+  return std::ranges::any_of(steps, [](const StepRow& row) { return row.counts.executions > 0; });
+}
+
 Baseline measure_baseline(Probe& probe, Replacements replaced, std::size_t steps) {
   std::optional<Probe::Clock::time_point> started;
   const Run run =
@@ -35,10 +39,9 @@ Baseline measure_baseline(Probe& probe, Replacements replaced, std::size_t steps
         {.counts = step_counts(timeline, step), .seconds = step_seconds(timeline, step)});
   }
   const std::string done = support::count_of(baseline.steps.size(), "step");
-  const auto executes = [](const StepRow& row) { return row.counts.executions > 0; };
   if (run.failure) {
     baseline.ending = fmt::format("stopped with {} after {}", run.failure->name, done);
-  } else if (!baseline.steps.empty() && std::ranges::none_of(baseline.steps, executes)) {
+  } else if (!baseline.steps.empty() && !baseline.has_executed()) {
     baseline.ending = fmt::format("executed nothing in {}: its graph only grew", done);
   } else if (baseline.steps.size() < steps && !run.trace.is_over()) {
     baseline.ending = fmt::format("was too slow, and was ended after {}", done);

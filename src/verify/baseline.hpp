@@ -14,6 +14,9 @@ struct Baseline {
   std::vector<StepRow> steps;
   /// Why there are fewer steps than were asked for, if there are.
   std::string ending;
+
+  /// Steps that only trace would look quick, so their times are of no use.
+  [[nodiscard]] bool has_executed() const;
 };
 
 Baseline measure_baseline(Probe& probe, Replacements replaced, std::size_t steps);

@@ -19,8 +19,6 @@ finding::Finding fault(const finding::Rule& rule, const Trace& trace, StackId at
 extern const finding::Rule kCrash;
 extern const finding::Rule kAlreadyBroken;
 extern const finding::Rule kNoVerdict;
-/// Its type and first line.
-std::string describe(const Failure& failure);
 /// Whether a repeat of the run has another first loss, as after a seed from the clock.
 bool starts_otherwise(const Run& run, const std::vector<Run>& repeats);
 /// Whether the script, as it is, got far enough for the other checks to mean something.

@@ -92,7 +92,7 @@ nlohmann::json legs_json(const std::vector<Leg>& legs, const fs::path& folder) {
 }
 
 std::string_view recording(const Plan& plan) {
-  if (plan.capture) return plan.capture->is_dry ? "dry" : "executed";
+  if (plan.capture) return plan.capture == Capture::dry ? "dry" : "executed";
   if (plan.only_losses) return plan.compares ? "shared losses" : "losses";
   return plan.compares ? "numbers" : "graphs";
 }
@@ -119,6 +119,11 @@ std::map<std::string, std::optional<std::string>> shared_environment(const Scrip
 }
 
 }  // namespace
+
+std::string describe(const Failure& failure) {
+  const auto lines = support::split_lines(support::trim(failure.text));
+  return lines.empty() ? failure.name : fmt::format("{}: {}", failure.name, lines.front());
+}
 
 bool has_tpu() {
   if (const auto chosen = support::environment_variable("PJRT_DEVICE")) return *chosen == "TPU";
@@ -169,7 +174,7 @@ std::string Probe::plan_text(const Plan& plan, const fs::path& folder) const {
       {"bytecode", bytecode_.string()},
       {"replaced", replaced},
       {"record", recording(plan)},
-      {"framework", env::stack_name(plan.capture ? plan.capture->stack : script_.stack)},
+      {"framework", env::stack_name(script_.stack)},
       {"torch_xla", on_xla ? "real" : (plan.backend == Backend::cpu ? "hidden" : "stand-in")},
       {"autocast", plan.autocast},
       {"jitter", plan.jitter},

@@ -46,10 +46,10 @@ struct Leg {
 };
 
 /// How a run takes down its graphs for the TPU compiler, in place of all other recording.
-struct Capture {
-  env::Stack stack = env::Stack::torch_xla;
+enum class Capture : std::uint8_t {
   /// Traces the script without executing its steps, or giving its weights memory.
-  bool is_dry = true;
+  dry,
+  executed,
 };
 
 /// About thirty times float32's own error in a sum of products.
@@ -80,6 +80,9 @@ struct Failure {
   StackId at = 0;
 };
 
+/// Its type and first line.
+std::string describe(const Failure& failure);
+
 struct Run {
   Trace trace;
   /// Holds each new graph as HASH.hlo.
@@ -103,6 +106,7 @@ class Probe {
 
   [[nodiscard]] bool uses_tpu() const { return uses_tpu_; }
   [[nodiscard]] const ScriptLine& script() const { return script_; }
+  [[nodiscard]] Clock::time_point deadline() const { return deadline_; }
   [[nodiscard]] bool is_jax() const { return script_.stack == env::Stack::jax; }
   /// The run's folder lasts as long as this object.
   Run run(const Plan& plan, const Enough& enough);

@@ -264,8 +264,7 @@ class Judge {
 
 }  // namespace
 
-ResumeResult prove_resume(Probe& probe, std::size_t steps,
-                          const std::function<void(std::string_view)>& progress) {
+ResumeResult prove_resume(Probe& probe, std::size_t steps, const support::Progress& progress) {
   ResumeResult result{.device = probe.uses_tpu() ? "TPU" : "XLA:CPU"};
   const Run whole = run_legs(probe, {{.steps = steps}});
   Judge judge(read_stretch(whole, 1), result);

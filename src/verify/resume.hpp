@@ -3,12 +3,11 @@
 // Proves that a script which is killed and started again ends with the same weights.
 
 #include <cstddef>
-#include <functional>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
+#include "support/progress.hpp"
 #include "verify/result.hpp"
 
 namespace tpuport::verify {
@@ -50,7 +49,6 @@ struct ResumeResult {
 extern const finding::Rule kInexactResume;
 
 /// Compares up to `steps` steps of an uninterrupted run with those of one that is killed twice.
-ResumeResult prove_resume(Probe& probe, std::size_t steps,
-                          const std::function<void(std::string_view)>& progress);
+ResumeResult prove_resume(Probe& probe, std::size_t steps, const support::Progress& progress);
 
 }  // namespace tpuport::verify

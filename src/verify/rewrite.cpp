@@ -4,8 +4,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <future>
 
+#include "project/state.hpp"
 #include "support/text.hpp"
 #include "verify/checks.hpp"
 #include "verify/judge.hpp"
@@ -54,98 +54,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr double kTolerance = 1e-5;
-// Optimizers round their updates differently, and the loss follows the updates.
-constexpr double kShareOfProgress = 1e-4;
 constexpr double kGradientTolerance = 1e-4;
-constexpr double kRoundingMargin = 4;
-
-bool is_close(double one, double other, double tolerance) {
-  return std::abs(one - other) <= tolerance * std::abs(other);
-}
-
-/// One program's run, by step.
-class Side {
- public:
-  explicit Side(const Run& run) : run_(run), timeline_(run.trace) {}
-
-  [[nodiscard]] const Run& run() const { return run_; }
-  /// How many have a loss.
-  [[nodiscard]] std::size_t steps() const {
-    std::size_t count = 0;
-    while (loss(count)) ++count;
-    return count;
-  }
-  [[nodiscard]] std::optional<double> loss(std::size_t step) const { return timeline_.loss(step); }
-  [[nodiscard]] StackId place(std::size_t step) const { return anchor(step).at; }
-
-  [[nodiscard]] std::vector<double> norms(std::string_view of, std::size_t step) const {
-    std::vector<double> found;
-    for (const Event& norm : run_.trace.all(Kind::norm)) {
-      if (norm.name == of && norm.id == anchor(step).id && norm.value > 0)
-        found.push_back(norm.value);
-    }
-    return found;
-  }
-
- private:
-  [[nodiscard]] const Event& anchor(std::size_t step) const {
-    return timeline_.anchor(timeline_.steps()[step]);
-  }
-
-  const Run& run_;
-  Timeline timeline_;
-};
-
-class Comparison {
- public:
-  explicit Comparison(const RewriteEvidence& evidence)
-      : evidence_(evidence),
-        rewrite_(evidence.rewrite),
-        original_(evidence.original),
-        steps_(std::min({evidence.steps, rewrite_.steps(), original_.steps()})) {}
-
-  [[nodiscard]] const Side& rewrite() const { return rewrite_; }
-  [[nodiscard]] const Side& original() const { return original_; }
-  [[nodiscard]] std::size_t steps() const { return steps_; }
-
-  [[nodiscard]] std::optional<std::size_t> first_difference() const {
-    const std::vector<Side> jittered(evidence_.jittered.begin(), evidence_.jittered.end());
-    double rounding = 0;
-    for (std::size_t step = 0; step < steps_; ++step) {
-      const double expected = *original_.loss(step);
-      for (const Side& other : jittered) {
-        rounding = std::max(rounding, std::abs(other.loss(step).value_or(expected) - expected));
-      }
-      const double allowed = kTolerance * std::abs(expected) + kRoundingMargin * rounding +
-                             kShareOfProgress * std::abs(expected - *original_.loss(0));
-      const bool agrees = std::abs(*rewrite_.loss(step) - expected) <= allowed;
-      if (!agrees) return step;
-    }
-    return std::nullopt;
-  }
-
-  [[nodiscard]] double error(std::size_t step) const {
-    const double expected = *original_.loss(step);
-    return std::abs(*rewrite_.loss(step) - expected) / (expected == 0 ? 1 : std::abs(expected));
-  }
-
-  /// Whether both have a norm of that name, and no two of them are alike.
-  [[nodiscard]] bool differ_in(std::string_view what, std::size_t step,
-                               double tolerance = kTolerance) const {
-    const auto ours = rewrite_.norms(what, step);
-    const auto theirs = original_.norms(what, step);
-    const auto alike = [&](double one, double other) { return is_close(one, other, tolerance); };
-    return !ours.empty() && !theirs.empty() &&
-           std::ranges::find_first_of(ours, theirs, alike) == ours.end();
-  }
-
- private:
-  const RewriteEvidence& evidence_;
-  Side rewrite_;
-  Side original_;
-  std::size_t steps_;
-};
 
 class Judge {
  public:
@@ -169,7 +78,7 @@ class Judge {
   }
 
  private:
-  bool obstruct(const finding::Rule& rule, const Side& side, StackId at, std::string message,
+  bool obstruct(const finding::Rule& rule, const LossRun& side, StackId at, std::string message,
                 std::string help) {
     result_.obstacles.push_back(
         fault(rule, side.run().trace, at, std::move(message), std::move(help)));
@@ -177,12 +86,12 @@ class Judge {
   }
 
   void fail(std::size_t step, std::string message, std::string help) {
-    const Side& rewrite = both_.rewrite();
+    const LossRun& rewrite = both_.rewrite();
     result_.failures.push_back(fault(kUnfaithfulRewrite, rewrite.run().trace, rewrite.place(step),
                                      std::move(message), std::move(help)));
   }
 
-  bool has_losses(const Side& side, std::string_view name) {
+  bool has_losses(const LossRun& side, std::string_view name) {
     const Run& run = side.run();
     if (side.steps() >= evidence_.steps) return true;
     if (run.failure) {
@@ -211,7 +120,7 @@ class Judge {
 
   bool is_shared(std::size_t step) {
     const std::size_t before = result_.obstacles.size();
-    const Side& rewrite = both_.rewrite();
+    const LossRun& rewrite = both_.rewrite();
     if (step == 0 && both_.differ_in("weights", 0)) {
       obstruct(kNothingShared, rewrite, rewrite.place(0),
                fmt::format("the two start from other weights: their norm is {:.7g} here, and "
@@ -232,6 +141,7 @@ class Judge {
   [[nodiscard]] std::string offer_weights() const {
     const fs::path saved = evidence_.original.folder / "weights.npz";
     if (!fs::exists(saved)) return "Load the first weights of both from one file.";
+    project::keep_out_of_git(weights_file_.parent_path());
     support::write_file(weights_file_, support::read_file(saved));
     return fmt::format(
         "Load the original's from {}, which has them by their names there. A Flax kernel is the "
@@ -286,44 +196,12 @@ class Judge {
   }
 
   const RewriteEvidence& evidence_;
-  Comparison both_;
+  LossComparison both_;
   const fs::path& weights_file_;
   Result& result_;
 };
 
 }  // namespace
-
-RewriteEvidence gather_for_rewrite(Probe& rewrite, Probe& original, std::size_t steps,
-                                   const Progress& progress) {
-  RewriteEvidence evidence{.steps = steps, .shares_draws = !rewrite.is_jax() && !original.is_jax()};
-  const auto run = [&](Probe& probe, Backend backend, double jitter) {
-    return probe.run(
-        {.backend = backend,
-         .compares = evidence.shares_draws,
-         .only_losses = true,
-         .jitter = jitter},
-        [&](const Timeline& timeline) { return timeline.loss(steps - 1).has_value(); });
-  };
-  const auto start_original = [&](double jitter) {
-    return std::async(std::launch::async, run, std::ref(original), Backend::cpu_with_stand_in,
-                      jitter);
-  };
-  progress("comparing its losses with the original's");
-  auto plain = start_original(0);
-  evidence.rewrite = run(rewrite, Backend::xla, 0);
-  evidence.original = plain.get();
-
-  const Comparison both(evidence);
-  const auto step = both.first_difference();
-  // Rounding takes steps to grow.
-  if (!step || (*step == 0 && both.error(0) > kRoundingMargin * kShareOfProgress)) return evidence;
-  progress("the losses differ; measuring how far rounding alone moves them");
-  auto one = start_original(kJitter);
-  auto opposite = start_original(-kJitter);
-  evidence.jittered.push_back(one.get());
-  evidence.jittered.push_back(opposite.get());
-  return evidence;
-}
 
 void judge_rewrite(const RewriteEvidence& evidence, const fs::path& weights_file, Result& result) {
   result.reference_is_original = true;

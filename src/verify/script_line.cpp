@@ -108,6 +108,12 @@ ScriptLine parse_script_line(Words words) {
   return line;
 }
 
+std::vector<std::string> launcher_for(const std::map<std::string, std::string>& environment) {
+  if (!environment.contains("RANK")) return accelerate_launch_for(environment);
+  if (!environment.contains(kProcesses)) return {"torchrun"};
+  return {"torchrun", "--nproc_per_node", environment.at(kProcesses)};
+}
+
 std::vector<std::string> arguments_for_cpu(std::vector<std::string> arguments) {
   static const RE2 joined(R"((.*(?:device|accelerator)=)(?:xla|tpu)(?::\d+)?)");
   static const RE2 option("-.*(?:device|accelerator)");

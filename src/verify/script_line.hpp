@@ -37,6 +37,9 @@ struct ScriptLine {
 /// options. Throws if there is no such script.
 ScriptLine parse_script_line(std::span<const std::string> words);
 
+/// A launcher with its options, for which `parse_script_line` gives this environment; if any.
+std::vector<std::string> launcher_for(const std::map<std::string, std::string>& environment);
+
 /// The same arguments, with any that asks for XLA asking for the CPU.
 std::vector<std::string> arguments_for_cpu(std::vector<std::string> arguments);
 

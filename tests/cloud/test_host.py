@@ -87,6 +87,7 @@ def test_a_run_that_reached_its_limit_goes_on_from_its_results(rig, lab, counter
     counter.allow(2)
     run = rig.start("run", "--on", "lab", "--max-hours", 10 / 3600, *counter.line).wait(3)
     assert "reached its time limit" in run.stdout
+    assert " --on lab " in run.stdout.partition("tpuport run --from")[2]
     results = rig.results()
     counter.allow(3)
     rig("run", "--on", "lab", "--from", results, "--results", "second", *counter.line)

@@ -92,7 +92,7 @@ def test_what_is_held_back_and_how_to_send_it(plan, tmp_path):
         (["--chip", "v5e", "--route", "compute"], "Compute Engine has no v5e"),
         (["--route", "tpu-vm", "--flex-start"], "needs a queued resource"),
         (["--max-hours", "nan"], "--max-hours is nan"),
-        (["--max-hours", "two"], "is not a number"),
+        (["--max-hours", "two"], "--max-hours = two"),
         (["--max-cost", "0.01"], "would be limited to"),
         (["--zone", "us-east5"], "is not a zone"),
         (["--bucket", "gs://a b"], "is not a bucket"),
@@ -108,6 +108,19 @@ def test_bad_usage(plan, arguments, cause):
     document = plan(*arguments)
     assert cause in document["error"]["cause"]
     assert TOKEN not in str(document)
+
+
+def test_results_that_would_be_lost_are_warned_of(plan):
+    line = ("train.py", "--out=/absent/model", "--log", "../absent", "--save", "runs/new")
+    warnings = plan(line=line)["warnings"]
+    assert [warning.split()[5] for warning in warnings] == ["/absent/model", "../absent"]
+    assert "is lost with the TPU" in warnings[0]
+
+
+def test_a_home_folder_behind_a_link_is_not_uploaded(plan, tmp_path, monkeypatch):
+    (tmp_path / "link").symlink_to(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path / "link"))
+    assert "would be all of" in plan()["error"]["cause"]
 
 
 def test_a_script_with_a_token_in_it_is_refused(plan):

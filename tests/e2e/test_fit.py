@@ -258,6 +258,13 @@ def test_search_ends_between_a_value_that_fits_and_the_next(fit):
     assert 0.95 * chip["usable_bytes"] < chip["hbm_bytes"] <= chip["usable_bytes"]
 
 
+def test_a_token_in_the_script_s_error_is_masked(fit):
+    token = "hf_" + "a1B2c3D4" * 5
+    _, result = fit(f"raise ValueError('bad login: {token}')\nimport jax")
+    assert "bad login" in result["obstacle"]["cause"]
+    assert token not in str(result)
+
+
 def test_a_refused_operation_has_its_line(fit, tmp_path):
     code, result = fit(
         """\

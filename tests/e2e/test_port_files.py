@@ -140,6 +140,15 @@ def test_a_comment_keeps_a_line_as_it_is(tpuport, script):
     ]
 
 
+def test_the_nearest_configuration_holds_as_it_does_for_audit(tpuport, write_files, tmp_path):
+    files = {"part/tpuport.toml": 'exclude = ["old.py"]', "part/old.py": BEFORE}
+    write_files({**files, "part/new.py": BEFORE})
+    subprocess.run(["git", "init", "-q"], cwd=tmp_path, check=True)
+    tpuport("port", "part")
+    assert (tmp_path / "part/old.py").read_text() == BEFORE
+    assert "to_device" in (tmp_path / "part/new.py").read_text()
+
+
 def test_only_the_named_paths_change_but_the_rest_is_understood(tpuport, script, tmp_path):
     library = "import torch\nclass Net(torch.nn.Module): pass\nDEVICE = torch.device('cuda')\n"
     (tmp_path / "net.py").write_text(library)

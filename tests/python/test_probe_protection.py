@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tempfile
 import textwrap
 
 import pytest
@@ -87,6 +88,20 @@ def test_python_code_reads_back_what_it_wrote(run_protected, means):
             Path(folder, "a").write_text("a")
     """
     run_protected(means, code)
+
+
+@pytest.mark.skipif(not os.access("/dev/shm", os.W_OK), reason="needs /dev/shm")
+@pytest.mark.parametrize("means", ["overlay", "landlock", "python"])
+def test_files_in_shared_memory_are_protected_too(run_protected, means):
+    with tempfile.NamedTemporaryFile(dir="/dev/shm") as kept:
+        code = f"""
+            import multiprocessing
+            Path({kept.name!r}).write_text("new")
+            assert Path({kept.name!r}).read_text() == "new"
+            assert multiprocessing.Value("i", 7).value == 7
+        """
+        run_protected(means, code)
+        assert kept.read() == b""
 
 
 def test_overlay_covers_other_programs_and_c_code(run_protected):

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Callable, NamedTuple, Protocol
 
 if TYPE_CHECKING:
@@ -55,3 +56,16 @@ class Backend(Protocol):
 
     def memory(self) -> Memory | None:
         """None if the device keeps no account."""
+
+
+@contextlib.contextmanager
+def without_barriers(backend: Backend | None) -> Iterator[None]:
+    """A barrier advances the generator, so a recomputation would draw other numbers than the
+    forward pass did, and a run would depend on when it saved."""
+    if backend is not None:
+        backend.held += 1
+    try:
+        yield
+    finally:
+        if backend is not None:
+            backend.held -= 1

@@ -21,7 +21,7 @@ from ._xla_mesh import mesh
 _WRAPPED = "_fsdp_wrapped_module"
 
 
-def _torch_s(name: str, module: str = "fsdp") -> Any:
+def _from_torch(name: str, module: str = "fsdp") -> Any:
     return getattr(importlib.import_module(f"torch.distributed.{module}"), name)
 
 
@@ -40,10 +40,10 @@ def _place(module: nn.Module, precision: Any) -> None:
 def fully_shard(module: Any, **options: Any) -> Any:
     """torch.distributed.fsdp.fully_shard(...)."""
     if means_cuda():
-        return _torch_s("fully_shard")(module, **options)
+        return _from_torch("fully_shard")(module, **options)
     for part in module if isinstance(module, list) else [module]:
         _place(part, options.get("mp_policy"))
-        for name in vars(_torch_s("FSDPModule")):
+        for name in vars(_from_torch("FSDPModule")):
             if name.startswith("set_") or name in ("reshard", "unshard"):
                 setattr(part, name, _leave_to_compiler)
     return module
@@ -59,7 +59,7 @@ def init_device_mesh(device_type: str, *args: Any, **kwargs: Any) -> Any:
         device_type = "cpu"
         if not dist.is_initialized():
             init_process_group("nccl")
-    return _torch_s("init_device_mesh", "device_mesh")(device_type, *args, **kwargs)
+    return _from_torch("init_device_mesh", "device_mesh")(device_type, *args, **kwargs)
 
 
 class _FullySharded(nn.Module):
@@ -67,7 +67,7 @@ class _FullySharded(nn.Module):
 
     def __init__(self, module: nn.Module, *args: Any, **kwargs: Any) -> None:
         super().__init__()
-        signature = inspect.signature(_torch_s("FullyShardedDataParallel"))
+        signature = inspect.signature(_from_torch("FullyShardedDataParallel"))
         options = signature.bind(module, *args, **kwargs).arguments
         _place(module, options.get("mixed_precision"))
         if any(weight.is_meta for weight in module.parameters()):
@@ -143,4 +143,4 @@ def _add_prefix(_module: nn.Module, state: dict[str, Any], prefix: str, *_: Any)
 def __getattr__(name: str) -> Any:
     if name != "FullyShardedDataParallel":
         raise AttributeError(name)
-    return _torch_s(name) if means_cuda() else _FullySharded
+    return _from_torch(name) if means_cuda() else _FullySharded

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator
 from typing import Any, Callable
 
+from ._backend import without_barriers
 from ._capture import Baseline, Capture
 from ._checkpoint_file import mismatch
 from ._generators import Generators
@@ -42,19 +41,6 @@ class Level:
         return {} if self.variables is None else outer_values(self.variables)
 
 
-@contextlib.contextmanager
-def without_barriers() -> Iterator[None]:
-    """A barrier would advance XLA's generator, so a run would depend on when it saved."""
-    xla = backend()
-    if xla is not None:
-        xla.held += 1
-    try:
-        yield
-    finally:
-        if xla is not None:
-            xla.held -= 1
-
-
 def _parts(source: Any) -> list[object]:
     """A loop's data, and what it wraps."""
     if isinstance(source, (enumerate, zip)):
@@ -70,7 +56,7 @@ def take_snapshot(levels: list[Level], baseline: Baseline, with_weights: bool) -
     ]
     listed = [value for level in levels for value in level.objects().values()]
     capture = Capture(baseline, with_weights, listed, followed)
-    with without_barriers():
+    with without_barriers(backend()):
         snapshot = {
             "generators": Generators.now().encode(),
             "accelerators": accelerators(),

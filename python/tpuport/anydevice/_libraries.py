@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Callable
+from typing import Any, Callable
 
 import torch
 
+from ._backend import Backend, without_barriers
 from ._devices import accelerator_available
-from ._level import without_barriers
 from ._messages import say
 from ._patching import around
-from ._runtime import means_cuda, on_xla
+from ._runtime import backend, means_cuda, on_xla
 from ._serialization import save_from_host
 from ._shared import once
-
-if TYPE_CHECKING:
-    from ._backend import Backend
 
 
 def tell(message: str) -> None:
@@ -58,5 +55,5 @@ def barrier_after(xla: Backend, owner: object, *names: str) -> None:
 
 def outside_steps(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """For `around`: the call makes no barrier, and so leaves XLA's generator where it is."""
-    with without_barriers():
+    with without_barriers(backend()):
         return original(*args, **kwargs)

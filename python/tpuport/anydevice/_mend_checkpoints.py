@@ -5,16 +5,14 @@ from __future__ import annotations
 import contextlib
 import types
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Callable
+from typing import Any, Callable
 
 import torch
 import torch.utils.checkpoint as stock
 from torch.utils._pytree import tree_map_only
 
+from ._backend import Backend, without_barriers
 from ._patching import around
-
-if TYPE_CHECKING:
-    from ._backend import Backend
 
 
 def install(backend: Backend) -> None:
@@ -24,12 +22,12 @@ def install(backend: Backend) -> None:
     # Here `fn` is called only to recompute; the forward pass runs between the two yields.
     @around(stock, "_checkpoint_without_reentrant_generator")
     def _(original: Callable[..., Any], fn: Any, /, *args: Any, **kwargs: Any) -> Iterator[None]:
-        with _holding_barriers(backend):
+        with without_barriers(backend):
             yield from original(_fenced(backend, fn), *args, **kwargs)
 
     @around(stock.CheckpointFunction, "forward")
     def _(original: Callable[..., Any], ctx: Any, *args: Any) -> Any:
-        with _holding_barriers(backend):
+        with without_barriers(backend):
             outputs = original(ctx, *args)
         ctx.run_function = _fenced(backend, ctx.run_function)
         return outputs
@@ -48,16 +46,6 @@ def _device_module(backend: Backend) -> types.ModuleType:
         set_rng_state=lambda state, device=None: backend.seed(state),
     )
     return module
-
-
-@contextlib.contextmanager
-def _holding_barriers(backend: Backend) -> Iterator[None]:
-    """A barrier reseeds the generator, so the recomputation would draw other numbers."""
-    backend.held += 1
-    try:
-        yield
-    finally:
-        backend.held -= 1
 
 
 def _fenced(backend: Backend, fn: Callable[..., Any]) -> Callable[..., Any]:

@@ -32,6 +32,7 @@ def install(backend: Backend) -> None:
     _seed_with_torch(backend)
     _infer_without_inference_tensors()
     _clip_one_by_one()
+    _give_copies_their_own_buffers(backend)
     install_common(backend)
 
 
@@ -95,6 +96,21 @@ def _clip_one_by_one() -> None:
 
     around(torch.nn.utils, "clip_grad_norm_")(ignore_foreach)
     around(torch.nn.utils, "clip_grad_value_")(ignore_foreach)
+
+
+def _give_copies_their_own_buffers(backend: Backend) -> None:
+    """A clone that is read before the barrier shares the buffer that the next update takes."""
+
+    def deepcopy(original: Callable[..., Any], self: Any, memo: dict[int, Any]) -> Any:
+        is_new = id(self) not in memo
+        twin = original(self, memo)
+        if is_new and backend.owns(twin) and type(twin) in (torch.Tensor, torch.nn.Parameter):
+            with torch.no_grad():
+                twin.mul_(True)  # The compiler drops the product.
+        return twin
+
+    around(torch.Tensor, "__deepcopy__")(deepcopy)
+    around(torch.nn.Parameter, "__deepcopy__")(deepcopy)
 
 
 def _count_averages_on_host(backend: Backend) -> None:

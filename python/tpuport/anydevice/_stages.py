@@ -12,15 +12,15 @@ import time
 from typing import Any
 
 from . import _checkpoint_settings as settings
+from ._backend import without_barriers
 from ._checkpoint_file import CheckpointError
 from ._checkpoint_folder import Folder
 from ._later import flush
-from ._level import without_barriers
 from ._messages import say, warn
 from ._optional import HAS_TORCH, torch
 from ._preemption import Notice
 from ._ranks import ranks
-from ._runtime import is_left_to_jax
+from ._runtime import backend, is_left_to_jax
 from ._team import team
 
 _MOST_STAGES = 8
@@ -85,7 +85,7 @@ class Stages:
         is_last = self.notice.given
         self._folder.add({"start": self._start, "stages": [*self._finished, stage]})
         if is_last:
-            with without_barriers():
+            with without_barriers(backend()):
                 flush()
             written = self._folder.wait()
             say(f"SIGTERM: saved {written}" if written else "SIGTERM: nothing could be saved")

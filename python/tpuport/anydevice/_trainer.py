@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ._backend import without_barriers
 from ._checkpoint_file import mismatch
-from ._level import without_barriers
 from ._patching import replaced
 from ._resume import current_run
+from ._runtime import backend
 
 if TYPE_CHECKING:
     from ._stages import Stages
@@ -72,7 +73,7 @@ def _pack(trainer: Any) -> dict[str, Any]:
     with tempfile.TemporaryDirectory(prefix="checkpoint-") as scratch:
         options.output_dir, options.save_only_model, options.push_to_hub = scratch, False, False
         try:
-            with without_barriers():
+            with without_barriers(backend()):
                 trainer._save_checkpoint(trainer.model_wrapped, None)
         finally:
             options.output_dir, options.save_only_model, options.push_to_hub = own

@@ -45,7 +45,7 @@ class _Runtime(Listener):
         around(xla, "_xla_step_marker")(self._barrier)
         around(xla, "_run_cached_graph")(self._run_compiled)
         for name in ("_xla_sync_multi", "_xla_get_cpu_tensors"):
-            around(xla, name)(self._synchronise)
+            around(xla, name)(self._read)
 
     def after_backward(self, loss: torch.Tensor, at: int) -> None:
         if loss.is_xla and loss.numel() == 1:
@@ -108,9 +108,10 @@ class _Runtime(Listener):
         self._losses.clear()
         self._take_counts()
 
-    def _synchronise(self, original: Function, *args: Any, **kwargs: Any) -> Any:
+    def _read(self, original: Function, *args: Any, **kwargs: Any) -> Any:
+        """One that goes through no function of torch's, as that of a deferred number."""
         result = original(*args, **kwargs)
-        self.record(self._trace.here(), "synchronise")
+        self.record(self._trace.here(), "read")
         return result
 
     def _run_compiled(self, original: Function, digest: bytes, *args: Any) -> Any:

@@ -6,7 +6,6 @@ put together: such folders are rebuilt entry by entry, and all others get an ove
 
 from __future__ import annotations
 
-import contextlib
 import os
 import re
 import shutil
@@ -125,8 +124,11 @@ def _build(scratch: Path) -> _NewRoot:
     usual = (os.path.expanduser("~"), os.environ.get("TMPDIR", "/tmp"), "/var/tmp")
     root = _NewRoot(scratch, Path.cwd(), [Path(folder).resolve() for folder in usual])
     root.rebuild(Path("/"))
-    with contextlib.suppress(OSError):
+    try:
         root.overlay(_SHARED_MEMORY)
+    except OSError:
+        if Path.cwd().is_relative_to(_SHARED_MEMORY):
+            raise
     return root
 
 

@@ -25,6 +25,12 @@ def _error(code: int, path: object) -> OSError:
     return OSError(code, os.strerror(code), path)
 
 
+def _belongs_to_kernel(path: str) -> bool:
+    """People keep data, and whole projects, in /dev/shm."""
+    top = path.split(os.sep)[1:3]
+    return top[0] in ("dev", "proc") and top != ["dev", "shm"]
+
+
 class _Entries:
     """What os.scandir returns, from a list."""
 
@@ -52,7 +58,7 @@ class Shadow:
 
     def __init__(self, root: str, writable: list[str]) -> None:
         self._root = root
-        self._direct = tuple(folder + os.sep for folder in (root, *writable, "/dev", "/proc"))
+        self._direct = tuple(folder + os.sep for folder in (root, *writable))
         self._removed: set[str] = set()
         self._lstat, self._mkdir, self._open = os.lstat, os.mkdir, io.open
 
@@ -64,7 +70,9 @@ class Shadow:
         full = os.path.normpath(os.path.join(base, os.fsdecode(path)))
         if full.startswith(self._root + os.sep):
             return full.removeprefix(self._root)
-        return None if (full + os.sep).startswith(self._direct) else full
+        return (
+            None if (full + os.sep).startswith(self._direct) or _belongs_to_kernel(full) else full
+        )
 
     def _exists(self, path: str) -> bool:
         try:

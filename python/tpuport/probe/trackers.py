@@ -1,8 +1,10 @@
-"""Keeps a trial run out of the user's experiment trackers."""
+"""Keeps a trial run out of the user's experiment trackers and published models."""
 
 from __future__ import annotations
 
 import os
+from concurrent.futures import Future
+from types import SimpleNamespace
 from typing import Any
 
 from . import imports
@@ -19,6 +21,22 @@ _SETTINGS = {
     # A plot's window would wait for someone to close it.
     "MPLBACKEND": "Agg",
 }
+_HUB_WRITES = (
+    "create_branch",
+    "create_commit",
+    "create_tag",
+    "delete_branch",
+    "delete_file",
+    "delete_files",
+    "delete_folder",
+    "delete_repo",
+    "delete_tag",
+    "preupload_lfs_files",
+    "super_squash_history",
+    "upload_file",
+    "upload_folder",
+    "upload_large_folder",
+)
 
 
 def _disable_wandb(wandb: Any) -> None:
@@ -30,6 +48,22 @@ def _disable_wandb(wandb: Any) -> None:
     around(wandb, "login")(lambda *_, **__: True)
 
 
+def _drop_pushes(hub: Any) -> None:
+    """`push_to_hub` would replace a published model with one that was trained for a few steps."""
+
+    def create_repo(api: Any, repo_id: str, **_: Any) -> Any:
+        return SimpleNamespace(repo_id=repo_id, url=f"{api.endpoint}/{repo_id}")
+
+    def write(*_: Any, run_as_future: bool = False, **__: Any) -> Future[None] | None:
+        done: Future[None] = Future()
+        done.set_result(None)
+        return done if run_as_future else None
+
+    for name, method in {**dict.fromkeys(_HUB_WRITES, write), "create_repo": create_repo}.items():
+        setattr(hub.HfApi, name, method)
+        setattr(hub, name, getattr(hub.api, name))
+
+
 def switch_off(scratch: str) -> None:
     store = "file://" + os.path.join(scratch, "mlruns")
     os.environ.update(_SETTINGS, MLFLOW_TRACKING_URI=store)
@@ -39,3 +73,4 @@ def switch_off(scratch: str) -> None:
 
     imports.when_imported("wandb", _disable_wandb)
     imports.when_imported("mlflow", keep_mlflow_local)
+    imports.when_imported("huggingface_hub.hf_api", _drop_pushes)

@@ -140,11 +140,6 @@ void blame_death(const Evidence& evidence, Result& result) {
 
 }  // namespace
 
-std::string describe(const Failure& failure) {
-  const auto lines = support::split_lines(support::trim(failure.text));
-  return lines.empty() ? failure.name : fmt::format("{}: {}", failure.name, lines.front());
-}
-
 bool starts_otherwise(const Run& run, const std::vector<Run>& repeats) {
   const auto first = run.trace.loss(0);
   return first && std::ranges::any_of(repeats, [&](const Run& repeat) {

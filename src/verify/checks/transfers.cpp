@@ -51,6 +51,10 @@ std::string how_often(const Habit& habit) {
   return habit.per_step == 1 ? "once a step" : fmt::format("{:.3g} times a step", habit.per_step);
 }
 
+std::string reader(const Event& read) {
+  return read.name == "read" ? "this line" : fmt::format("`{}`", read.name);
+}
+
 bool falls_back_only_on_cpu(const std::string& operation) {
   return support::is_one_of(
       operation, {"aten::upsample_nearest2d_backward", "aten::upsample_bilinear2d_backward"});
@@ -72,7 +76,7 @@ void check_reads(const Timeline& timeline, std::size_t steps, Result& result) {
     result.steady_reads.push_back(trace.locate(line));
     result.warnings.push_back(
         fault(kHostRead, trace, read.at,
-              fmt::format("`{}` reads a device tensor {}{}", read.name, how_often(habit),
+              fmt::format("{} reads a device tensor {}{}", reader(read), how_often(habit),
                           executes ? ", and executes a graph to do so" : ""),
               executes ? "Read it after the step's barrier, or keep it on the device."
                        : "Keep it on the device, and read it only every few steps."));

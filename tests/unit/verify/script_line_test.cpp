@@ -55,6 +55,20 @@ TEST(ScriptLine, KeepsThePrecisionOfAnAccelerateLine) {
   EXPECT_THROW(parse({"accelerate", "launch", "--config_file", "none", kScript}), support::Error);
 }
 
+TEST(ScriptLine, ALauncherIsSpelledSoThatItMeansTheSame) {
+  const std::vector<std::vector<std::string>> lines = {
+      {kScript},
+      {"torchrun", kScript},
+      {"torchrun", "--nnodes=2", "--nproc_per_node=4", kScript},
+      {"accelerate", "launch", "--mixed_precision", "bf16", kScript}};
+  for (const auto& words : lines) {
+    const auto environment = parse(words).environment;
+    std::vector<std::string> again = launcher_for(environment);
+    again.emplace_back(kScript);
+    EXPECT_EQ(parse(again).environment, environment) << words.front();
+  }
+}
+
 TEST(ScriptLine, RefusesALineWithoutAScript) {
   EXPECT_THROW(parse({"-m"}), support::Error);
   EXPECT_THROW(parse({"torchrun", "--nnodes"}), support::Error);

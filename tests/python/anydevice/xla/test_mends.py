@@ -1,3 +1,5 @@
+import copy
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -147,6 +149,20 @@ def test_an_average_of_a_copy_leaves_the_source_alive():
         teacher.weight.data.mul_(2)
         anydevice.end_step()
     assert torch.equal(teacher.weight.cpu(), 4 * student.weight.cpu())
+
+
+def test_a_deep_copy_that_is_read_at_once_outlives_the_next_update():
+    model = nn.BatchNorm1d(2).to(anydevice.device())
+    anydevice.end_step()
+    best = [*copy.deepcopy(model).parameters(), *copy.deepcopy(model.state_dict()).values()]
+    read = [tensor.tolist() for tensor in best]
+    for _ in range(2):
+        with torch.no_grad():
+            for tensor in (*model.parameters(), *model.buffers()):
+                tensor.add_(1)
+        anydevice.end_step()
+    assert [tensor.tolist() for tensor in best] == read
+    assert model.weight.tolist() == [3, 3]
 
 
 def test_lbfgs_takes_the_cpu_s_path_with_one_graph_an_evaluation(counts):

@@ -1,6 +1,6 @@
 #pragma once
 
-// A run's output on this machine: first in a mirror that only tpuport writes, then delivered.
+// A run's output as it arrives on this machine, in a folder that only tpuport writes.
 
 #include <filesystem>
 #include <map>
@@ -32,6 +32,9 @@ class Mirror {
   /// The path of each file and checkpoint, by its name.
   [[nodiscard]] std::map<std::string, std::string> outputs() const;
 
+  /// The same for the logs.
+  [[nodiscard]] std::map<std::string, std::string> logs() const;
+
   /// The same for the checkpoints of all workers. Of two with one name, the newer; and no stray
   /// parts of a checkpoint that a whole one has followed.
   [[nodiscard]] std::map<std::string, std::string> all_checkpoints() const;
@@ -44,9 +47,6 @@ class Mirror {
 
   /// Stores what a frame of `follow` brings. Throws if a name would lead outside the folder.
   void take(const Json& header, std::string_view piece, std::size_t machine);
-
-  /// Starts every worker from the output that another run delivered.
-  void seed(const std::filesystem::path& results) const;
 
   /// Removes all but the logs, of every worker.
   void empty() const;
@@ -64,17 +64,5 @@ class Mirror {
 };
 
 Mirror mirror_of(const Record& record);
-
-struct Delivery {
-  std::size_t files = 0;
-  std::size_t checkpoints = 0;
-  /// Copies that took another name, because the user's own file had theirs.
-  std::vector<std::string> renamed;
-};
-
-/// Copies the mirror to `results`, with the checkpoints of all workers in one folder. Only what an
-/// earlier delivery wrote, as `ledger` records, and nobody has changed since, is ever replaced.
-Delivery deliver(const Mirror& mirror, const std::filesystem::path& results,
-                 const std::filesystem::path& ledger);
 
 }  // namespace tpuport::cloud

@@ -1,4 +1,4 @@
-#include "cloud/outputs.hpp"
+#include "cloud/delivery.hpp"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

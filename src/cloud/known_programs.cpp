@@ -1,4 +1,4 @@
-#include "cloud/tools.hpp"
+#include "cloud/known_programs.hpp"
 
 #include <fmt/format.h>
 

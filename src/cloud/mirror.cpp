@@ -1,4 +1,4 @@
-#include "cloud/outputs.hpp"
+#include "cloud/mirror.hpp"
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -19,7 +19,6 @@ namespace fs = std::filesystem;
 using Files = std::map<std::string, std::string>;
 
 constexpr const char* kPartial = ".partial";
-constexpr int kLedgerVersion = 1;
 
 bool is_output_name(std::string_view name) {
   const auto parts = support::split(name, '/');
@@ -81,59 +80,6 @@ support::Descriptor open_to_write(const fs::path& path, int how) {
   if (!file.is_open()) throw cannot_write(path);
   return file;
 }
-
-/// The copy appears whole, with the time of the original.
-void copy_whole(const fs::path& from, const fs::path& to) {
-  fs::create_directories(to.parent_path());
-  const fs::path partial = to.parent_path() / fmt::format("{}-{}", kPartial, getpid());
-  fs::remove(partial);
-  fs::copy_file(from, partial);
-  fs::last_write_time(partial, fs::last_write_time(from));
-  fs::rename(partial, to);
-}
-
-class Courier {
- public:
-  Courier(fs::path results, fs::path ledger)
-      : results_(std::move(results)), ledger_file_(std::move(ledger)) {
-    if (fs::exists(ledger_file_)) {
-      const Json stored = Json::parse(support::read_file(ledger_file_), nullptr, false);
-      if (stored.is_object() && stored.value("version", 0) == kLedgerVersion)
-        ledger_ = stored["files"];
-    }
-  }
-
-  /// Gives the name that the copy got.
-  std::string bring(const std::string& name, const fs::path& source) {
-    if (!support::is_within(fs::weakly_canonical((results_ / name).parent_path()),
-                            fs::weakly_canonical(results_))) {
-      throw support::Error(fmt::format("a link would lead {} out of {}", name, results_.string()),
-                           "Remove the link, then run `tpuport fetch`.");
-    }
-    const Stamp stamp = stamp_of(source);
-    for (int copy = 0;; ++copy) {
-      std::string candidate = copy == 0 ? name : fmt::format("{}.{}", name, copy);
-      const fs::path target = results_ / candidate;
-      const fs::file_status status = fs::symlink_status(target);
-      const bool is_file = fs::is_regular_file(status);
-      if (is_file && stamp_of(target) == stamp) return candidate;
-      if (fs::exists(status) && !(is_file && ledger_[candidate] == Json(stamp_of(target))))
-        continue;
-      copy_whole(source, target);
-      ledger_[candidate] = stamp_of(target);
-      return candidate;
-    }
-  }
-
-  void save_ledger() const {
-    support::write_file(ledger_file_, Json{{"version", kLedgerVersion}, {"files", ledger_}}.dump());
-  }
-
- private:
-  fs::path results_;
-  fs::path ledger_file_;
-  Json ledger_ = Json::object();
-};
 
 }  // namespace
 
@@ -197,6 +143,10 @@ Files Mirror::outputs() const {
   return files_under(folder_, {"files", "checkpoints"});
 }
 
+Files Mirror::logs() const {
+  return files_under(folder_, {"logs"});
+}
+
 Json Mirror::holdings(std::size_t machine) const {
   Json held = Json::object();
   for (const auto& [name, path] : outputs()) held[name] = stamp_of(path);
@@ -257,39 +207,11 @@ void Mirror::keep_only(const Json& checkpoints) const {
   }
 }
 
-void Mirror::seed(const fs::path& results) const {
-  const fs::path top = support::absolute_path(results);
-  for (const Mirror& earlier : Mirror(top).all()) {
-    for (const auto& [name, path] : earlier.outputs())
-      copy_whole(path, top_ / fs::path(path).lexically_relative(top));
-  }
-}
-
 void Mirror::empty() const {
   for (const Mirror& mirror : all()) {
     for (const char* name : {"files", "checkpoints", kPartial})
       fs::remove_all(mirror.folder_ / name);
   }
-}
-
-Delivery deliver(const Mirror& mirror, const fs::path& results, const fs::path& ledger) {
-  Files files = mirror.all_checkpoints();
-  Delivery delivery = {.checkpoints = files.size()};
-  for (const Mirror& worker : mirror.all()) {
-    for (const auto& [name, path] : files_under(worker.folder(), {"files", "logs"})) {
-      files[fs::path(path).lexically_relative(support::absolute_path(mirror.folder()))] = path;
-      delivery.files += name.starts_with("files/") ? 1 : 0;
-    }
-  }
-  // Else git would list the results, and the next run would upload them.
-  if (!files.empty() && !fs::exists(results)) support::write_file(results / ".gitignore", "*\n");
-  Courier courier(results, ledger);
-  for (const auto& [name, path] : files) {
-    if (std::string got = courier.bring(name, path); got != name)
-      delivery.renamed.push_back(std::move(got));
-  }
-  courier.save_ledger();
-  return delivery;
 }
 
 }  // namespace tpuport::cloud

@@ -1,0 +1,61 @@
+#include "commands/subject.hpp"
+
+#include <fmt/format.h>
+
+#include "commands/time_limit.hpp"
+#include "env/choice.hpp"
+#include "project/files.hpp"
+#include "support/error.hpp"
+#include "support/files.hpp"
+
+namespace tpuport::commands {
+namespace {
+
+constexpr int kMostSteps = 10'000;
+constexpr int kMostChips = 64;
+/// They change how XLA's CPU back end turns a graph into machine code, and not the graph.
+constexpr std::string_view kQuickCompileFlags =
+    "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false";
+
+void choose_chips(const VerifyOptions& options, verify::ScriptLine& script) {
+  if (options.chips < 1 || options.chips > kMostChips) {
+    throw support::Error(fmt::format("--chips is {}", options.chips),
+                         fmt::format("Give a number from 1 to {}.", kMostChips));
+  }
+  if (options.fsdp && options.chips == 1) {
+    throw support::Error("--fsdp splits the weights over several chips", "Add --chips 4.");
+  }
+  if (options.chips > 1 && script.stack == env::Stack::jax) {
+    throw support::Error(
+        "--chips is for PyTorch; a JAX script splits its own work",
+        fmt::format("Leave it out, and set JAX_NUM_CPU_DEVICES={}.", options.chips));
+  }
+  script.chips = options.chips;
+  script.fsdp = options.fsdp;
+}
+
+}  // namespace
+
+Subject subject_of(const VerifyOptions& options) {
+  if (options.steps < 2 || options.steps > kMostSteps) {
+    throw support::Error(fmt::format("--steps is {}", options.steps),
+                         fmt::format("Give a number from 2 to {}.", kMostSteps));
+  }
+  const auto time_limit = time_limit_of(options.time_limit_seconds);
+  verify::ScriptLine script = verify::parse_script_line(options.script_line);
+  if (options.compiles_quickly) {
+    script.environment["XLA_FLAGS"] = fmt::format(
+        "{} {}", kQuickCompileFlags, support::environment_variable("XLA_FLAGS").value_or(""));
+  }
+  script.synthetic_shapes = synthetic_shapes(options.data);
+  const std::filesystem::path root = project::find_root(script.anchor());
+  const env::Stack stack = env::stack_to_trace(script.target, script.is_module, root);
+  script.stack = env::local_stack(stack);
+  choose_chips(options, script);
+  verify::Reference reference = verify::choose_reference(script, options.original);
+  env::Interpreter python = env::find_interpreter(options.python, root, stack);
+  return {std::move(script), std::move(reference), std::move(python),
+          static_cast<std::size_t>(options.steps), time_limit};
+}
+
+}  // namespace tpuport::commands

@@ -15,6 +15,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Layers.cmake)
 include(cmake/Embed.cmake)
 include(cmake/Rules.cmake)
+include(cmake/Standalone.cmake)
 
 # One library for each folder of src/. A folder may use only those before it.
 tpuport_add_layers(
@@ -30,14 +31,9 @@ target_link_libraries(tpuport_cli PRIVATE CLI11::CLI11)
 
 add_executable(tpuport src/cli/main.cpp)
 target_link_libraries(tpuport PRIVATE tpuport_cli)
-
-# It only makes a large audit faster, so it is not downloaded where it is missing.
-if(CMAKE_SYSTEM_NAME STREQUAL Linux AND NOT TPUPORT_DOWNLOAD AND NOT TPUPORT_SANITIZE)
-  find_package(mimalloc CONFIG QUIET)
-endif()
-if(TARGET mimalloc)
-  target_link_libraries(tpuport PRIVATE mimalloc)
-  target_compile_definitions(tpuport PRIVATE TPUPORT_MIMALLOC)
+if(CMAKE_SYSTEM_NAME STREQUAL Linux AND NOT TPUPORT_SANITIZE)
+  tpuport_hold_libraries(tpuport)
+  tpuport_use_mimalloc(tpuport)
 endif()
 
 if(TPUPORT_TESTS)

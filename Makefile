@@ -47,8 +47,9 @@ docs: dev ## From the rules' sources: docs/rules.md, and their lines in the list
 	build-dev/tpuport explain --output-format markdown > docs/rules.md
 	sed -n 's/^## /rule /p' docs/rules.md | LC_ALL=C sort -u -o $(NAMES) - $(NAMES)
 
+# With the compiler named as `make build` has it, ccache supplies the objects.
 wheel: $(TOOLS)/.ready | system ## A wheel in dist/
-	$(TOOLS)/bin/python -m pip wheel --no-deps --wheel-dir dist .
+	CXX=$${CXX:-c++} $(TOOLS)/bin/python -m pip wheel --no-deps --wheel-dir dist .
 
 format: $(TOOLS)/.ready ## Format everything, or FILES="a.cpp b.py"
 	$(TOOLS)/bin/python scripts/lint.py --fix $(FILES)

@@ -17,6 +17,10 @@ function(tpuport_download name archive sha256)
   FetchContent_MakeAvailable(${name})
   string(TOLOWER ${name} id)
   add_subdirectory("${${id}_SOURCE_DIR}" "${${id}_BINARY_DIR}" EXCLUDE_FROM_ALL SYSTEM)
+  if(SKBUILD)
+    file(GLOB licences "${${id}_SOURCE_DIR}/LICENSE*")
+    install(FILES ${licences} DESTINATION "${SKBUILD_METADATA_DIR}/licenses/${name}")
+  endif()
 endfunction()
 
 macro(tpuport_require name minimum archive sha256)
@@ -31,8 +35,8 @@ endmacro()
 find_package(Threads REQUIRED)
 tpuport_require(CLI11 2.1 CLIUtils/CLI11/archive/v2.5.0
   17e02b4cddc2fa348e5dbdbb582c59a3486fa2b2433e70a0c3bacb871334fd55)
-tpuport_require(fmt 9 fmtlib/fmt/archive/10.2.1
-  1250e4cc58bf06ee631567523f48848dc4596133e163f02615c97f78bab6c811)
+tpuport_require(fmt 9 fmtlib/fmt/archive/refs/tags/12.1.0
+  ea7de4299689e12b6dddd392f9896f08fb0777ac7168897a244a6d6085043fea)
 tpuport_require(nlohmann_json 3.11 nlohmann/json/archive/v3.12.0
   4b92eb0c06d10683f7447ce9406cb97cd4b453be18d7279320f7b2f025c10187)
 tpuport_require(tomlplusplus 3.3 marzer/tomlplusplus/archive/refs/tags/v3.3.0

@@ -1,6 +1,5 @@
 """Fixtures for every test: the binary, the XLA interpreter, and an offline environment."""
 
-import json
 import os
 import shutil
 import signal
@@ -8,6 +7,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
+
+import json_schemas
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -47,10 +48,10 @@ class Tpuport:
         )
 
     def json(self, command, *arguments, **options):
-        """The exit code and the one object on stdout."""
+        """The exit code and the one object on stdout, which must be as its schema says."""
         result = self(command, "--output-format", "json", *arguments, **options)
         assert result.stdout, result.stderr
-        return result.returncode, json.loads(result.stdout)
+        return result.returncode, json_schemas.checked(result.stdout, result.returncode)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -8,7 +8,8 @@ namespace {
 /// In the order of `Stack`. A stack whose options or calls tpuport knows by name is pinned to the
 /// release that they were checked against.
 constexpr std::array<Recipe, kStackNames.size()> kRecipes = {{
-    {.packages = "torch==2.9.0 torch-xla[tpu]==2.9.0",
+    // torch.utils.cpp_extension needs setuptools, which torch asks for only from Python 3.12 on.
+    {.packages = "setuptools torch==2.9.0 torch-xla[tpu]==2.9.0",
      // These link against each other's C++ interfaces, so they come from one release.
      .pins = "torch==2.9.0 torch-xla==2.9.0 torchvision==0.24.0 torchaudio==2.9.0",
      .excludes = "torch-tpu vllm vllm-tpu",

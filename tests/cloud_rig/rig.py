@@ -1,13 +1,14 @@
 """A laptop with a project, and the cloud that it sees."""
 
 import contextlib
-import json
 import os
 import shutil
 import subprocess
 import sys
 import threading
 import time
+
+import json_schemas
 
 from .google import Account, Google
 from .groups import Groups
@@ -48,7 +49,7 @@ class Process:
 
     @property
     def json(self):
-        return json.loads(self.stdout)
+        return json_schemas.checked(self.stdout, self.popen.wait(PATIENCE))
 
     def wait(self, code=None):
         """Checks the exit code, if one is given."""

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-STACK = ["torch-xla==2.9.0", "torch==2.9.0"]
+STACK = ["setuptools", "torch-xla==2.9.0", "torch==2.9.0"]
 LIBTPUS = ["libtpu 0.0.55", "libtpu 0.0.56"]
 
 
@@ -28,7 +28,8 @@ def write_wheel(folder, name, version):
 @pytest.fixture
 def build(tpuport, tmp_path_factory):
     index = tmp_path_factory.mktemp("index")
-    for package in ("torch 2.9.0", "torch 2.10.0", "torch_xla 2.9.0", "einops 0.8.0", *LIBTPUS):
+    stack = ("setuptools 80.0", "torch 2.9.0", "torch_xla 2.9.0")
+    for package in (*stack, "torch 2.10.0", "einops 0.8.0", *LIBTPUS):
         write_wheel(index, *package.split())
     settings = {
         "TPUPORT_CACHE_DIR": str(index / "cache"),

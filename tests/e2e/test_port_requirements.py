@@ -14,7 +14,7 @@ def test_it_leaves_out_what_needs_cuda_and_the_original_stays(tpuport, write_fil
 
     lines = (tmp_path / "requirements-tpu.txt").read_text().splitlines()
     packages = [line for line in lines if not line.startswith("#")]
-    assert packages == ["numpy<3", "torch-xla[tpu]==2.9.0", "torch==2.9.0"]
+    assert packages == ["numpy<3", "setuptools", "torch-xla[tpu]==2.9.0", "torch==2.9.0"]
     assert "# flash-attn>=2: left out: it needs CUDA" in lines
     assert (tmp_path / "requirements.txt").read_text() == DECLARED
     tpuport("port", "--undo")

@@ -1,55 +1,78 @@
-"""Both ways to install give a tpuport that works outside the checkout."""
+"""The wheel needs nothing of the machine that built it, and does what the README begins with."""
 
-import json
 import os
+import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
-import pytest
+from docs_text import blocks, commands_in
+
+RUNTIME = {"libc", "libdl", "libgcc_s", "libm", "libpthread", "libstdc++"}
 
 
-def pip(repository, *arguments):
+def install_wheel(repository, folder):
+    """Builds it from the files that git would commit, and gives the environment that has it."""
+    listing = ["git", "ls-files", "--cached", "--others", "--exclude-standard"]
+    for name in subprocess.check_output(listing, cwd=repository, text=True).splitlines():
+        if (repository / name).is_file():
+            (folder / "source" / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(repository / name, folder / "source" / name)
+
     tools = repository / ".venvs/tools"
     settings = {
         "PIP_NO_INDEX": "1",
         "PIP_FIND_LINKS": str(tools / "wheels"),
         # The compiler's name as `make build` has it, so that ccache supplies the objects.
         "CXX": os.environ.get("CXX", "c++"),
+        # Else ccache reads the whole precompiled header again for each of them.
+        "CCACHE_INODECACHE": "1",
+        "CCACHE_TEMPDIR": str(folder / "ccache"),
     }
-    command = [tools / "bin/python", "-m", "pip", *arguments]
-    subprocess.run(command, env={**os.environ, **settings}, check=True)
 
+    def pip(*arguments):
+        command = [tools / "bin/python", "-m", "pip", *arguments]
+        subprocess.run(command, env=os.environ | settings, check=True)
 
-def built_wheel(repository, folder):
-    pip(repository, "wheel", "--wheel-dir", folder, repository)
+    pip("wheel", "--wheel-dir", folder, folder / "source")
+    shutil.rmtree(folder / "source")
     (wheel,) = folder.glob("tpuport-*-py3-none-*.whl")
-    return wheel
-
-
-def git_url(repository, _folder):
-    return f"git+{repository.as_uri()}"
-
-
-@pytest.mark.parametrize("source", [built_wheel, git_url])
-def test_an_installed_tpuport_ports_and_verifies(source, repository, xla_python, tmp_path):
-    environment = tmp_path / "environment"
+    environment = folder / "environment"
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", environment], check=True)
-    pip(repository, "--python", environment, "install", source(repository, tmp_path))
+    pip("--python", environment, "install", wheel)
+    return environment
+
+
+def libraries_from_outside(environment):
+    loaded = subprocess.check_output(["ldd", environment / "bin/tpuport"], text=True)
+    return {
+        name
+        for name, path in re.findall(r"(\S+)\.so\S* => (\S+)", loaded)
+        if not Path(path).is_relative_to(environment.resolve())
+    }
+
+
+def test_an_installed_wheel_follows_the_readme(tpuport, repository, xla_python, tmp_path):
+    """One test, as each would otherwise build the wheel in its own worker."""
+    environment = install_wheel(repository, tmp_path)
     project = shutil.copytree(repository / "examples/tiny_lm", tmp_path / "project")
+    tpuport.binary, tpuport.folder = environment / "bin/tpuport", project
 
-    def run(program, *arguments):
-        return subprocess.check_output(
-            [environment / "bin" / program, *arguments], cwd=project, text=True
-        )
+    def python(code):
+        return subprocess.check_output([environment / "bin/python", "-c", code], text=True)
 
+    assert {"libc"} <= libraries_from_outside(environment) <= RUNTIME
     version = "from importlib.metadata import version; print('tpuport', version('tpuport'))"
-    assert run("tpuport", "--version") == run("python", "-c", version)
+    assert tpuport("--version").stdout == python(version)
     locate = "from importlib.util import find_spec; print(find_spec('tpuport.anydevice').origin)"
-    assert run("python", "-c", locate).startswith(str(environment))
+    assert python(locate).startswith(str(environment))
 
-    run("tpuport", "port")
-    verdict = run(
-        "tpuport", "verify", "--output-format", "json", "--python", xla_python, "train.py"
-    )
-    assert json.loads(verdict)["status"] == "passed"
+    start = blocks(repository / "README.md", "")[0]
+    readme = {command: arguments for command, *arguments in commands_in(start)}
+    no_python = {"PATH": str(project), "VIRTUAL_ENV": ""}
+    assert tpuport.json("audit", *readme["audit"], env=no_python)[1]["verdict"] == "port"
+    assert tpuport.json("port", *readme["port"], env=no_python)[1]["written"]
+    active = {"VIRTUAL_ENV": str(xla_python.parent.parent)}
+    assert tpuport.json("verify", *readme["verify"], env=active)[1]["status"] == "passed"
+    assert tpuport.json("fit", "--chip", "v6e", *readme["fit"], env=active)[1]["chips"][0]["fits"]

@@ -95,6 +95,16 @@ class Builder {
     if (!plan_.constraints.empty())
       arguments.insert(arguments.end(), {"--constraints", "constraints.txt"});
     if (cpu_wheels) arguments.insert(arguments.end(), {"--torch-backend", "cpu"});
+    bool lacks_pkg_resources = false;
+    const auto watch = [&](std::string_view line) {
+      lacks_pkg_resources |= line.contains("No module named 'pkg_resources'");
+      options_.progress(line);
+    };
+    if (run_uv(arguments, scratch_.path(), watch)) return true;
+    if (!lacks_pkg_resources) return false;
+    options_.progress("An old setup.py needs pkg_resources; trying a setuptools that still has it.");
+    support::write_file(scratch_.path() / "build.txt", "setuptools<81\n");
+    arguments.insert(arguments.end(), {"--build-constraints", "build.txt"});
     return uv(std::move(arguments));
   }
 

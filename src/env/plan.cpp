@@ -17,6 +17,12 @@ using project::Requirement;
 /// Before this release, JAX's libtpu came from an index of its own.
 constexpr project::Release kFirstJaxWithLibtpu = {0, 5};
 
+/// The first releases with wheels for Python 3.10, the oldest that any stack runs on. Earlier ones
+/// would be built from source, and no longer can be.
+constexpr std::string_view kOldestWithWheels =
+    "h5py==3.6 matplotlib==3.5 numba==0.55 numpy==1.21 pandas==1.3 pillow==8.3 "
+    "scikit-image==0.19 scikit-learn==1.0 scipy==1.7";
+
 /// The line for this distribution in one of a recipe's lists.
 std::optional<Requirement> find_in(std::string_view requirements, std::string_view name) {
   for (const std::string_view line : support::split_words(requirements)) {
@@ -52,6 +58,12 @@ std::optional<std::string> reason_to_leave_out(const Requirement& requirement, S
   return std::nullopt;
 }
 
+bool is_too_old(const Requirement& requirement) {
+  const auto oldest = find_in(kOldestWithWheels, requirement.name);
+  return oldest &&
+         project::allowed_releases(requirement).highest < project::allowed_releases(*oldest).lowest;
+}
+
 /// Whether the project's limits on the release give way to the stack's.
 bool is_overruled(const Requirement& requirement, Stack stack, bool has_tpu) {
   if (find_in(recipe_of(stack).decides, requirement.name)) return true;
@@ -71,7 +83,7 @@ Requirement adapted(Requirement requirement, Stack stack, const PlanOptions& opt
   }
   // A local version, as in "2.1.0+cu118", names a CUDA build.
   requirement.specifier = requirement.specifier.substr(0, requirement.specifier.find('+'));
-  if (options.unpinned) requirement.specifier.clear();
+  if (options.unpinned || is_too_old(requirement)) requirement.specifier.clear();
   return requirement;
 }
 
@@ -81,7 +93,7 @@ bool is_in_the_way(const Requirement& requirement, Stack stack) {
   if (local_stack(stack) == Stack::jax && needs_jax(requirement.name))
     return has_gpu_extra(requirement) || requirement.specifier.contains("+cuda");
   const auto pin = find_in(recipe_of(stack).pins, requirement.name);
-  if (!pin) return false;
+  if (!pin) return is_too_old(requirement);
   const project::Release release = project::allowed_releases(*pin).lowest;
   const project::ReleaseRange allowed = project::allowed_releases(requirement);
   return release < allowed.lowest || allowed.highest < release;
@@ -110,8 +122,10 @@ Plan make_plan(const Needs& needs, const PlanOptions& options) {
   for (const std::string_view pin : support::split_words(recipe.pins))
     plan.constraints.emplace_back(pin);
 
+  std::set<std::string> seen;
   for (const Requirement& requirement : wanted(needs)) {
     const std::string written = requirement.to_pip();
+    if (!seen.insert(written).second) continue;
     if (auto reason = reason_to_leave_out(requirement, plan.stack)) {
       plan.departures.push_back(
           {written, std::move(*reason), is_in_the_way(requirement, plan.stack)});
@@ -121,8 +135,9 @@ Plan make_plan(const Needs& needs, const PlanOptions& options) {
     const bool asks_for_any =
         written == requirement.name + requirement.extras && !has_gpu_extra(requirement);
     if (line != written && !asks_for_any) {
-      plan.departures.push_back(
-          {written, "installed as " + line, is_in_the_way(requirement, plan.stack)});
+      const std::string_view why = is_too_old(requirement) ? ": that release needs a Python before 3.10" : "";
+      plan.departures.push_back({written, fmt::format("installed as {}{}", line, why),
+                                 is_in_the_way(requirement, plan.stack)});
     }
     packages.insert(line);
   }

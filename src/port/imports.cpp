@@ -74,6 +74,14 @@ bool has_relative_import(const File& file) {
                              [](const auto* import) { return import->level > 0; });
 }
 
+/// Whether modules are imported by a computed name, and only from files in `folder`.
+bool are_loaded_from(const Program& program, const fs::path& folder) {
+  const auto loads = calls_to(program, {"importlib.import_module"});
+  return !loads.empty() && std::ranges::all_of(loads, [&](const ast::Call* load) {
+    return program.file_of(*load).path().parent_path() == folder;
+  });
+}
+
 /// Whether nothing can run this file without `folder` on Python's path.
 bool has_on_path(const Program& program, const File& file, const fs::path& folder,
                  const ast::Stmt* head) {
@@ -86,7 +94,10 @@ bool has_on_path(const Program& program, const File& file, const fs::path& folde
   if (has_main_guard(file)) return false;
   const fs::path top = folder / *file.path().lexically_relative(folder).begin();
   const auto& importers = program.imports().importers_of(file);
-  if (importers.empty()) return program.imports().file(top) != nullptr && !works_at_top_level(file);
+  if (importers.empty()) {
+    return !can_be_run(file) &&
+           (program.imports().file(top) != nullptr || are_loaded_from(program, folder));
+  }
   return std::ranges::all_of(importers, [&](const File* importer) {
     const bool is_inside = support::is_within(importer->path(), top);
     if (is_inside && has_relative_import(*importer)) return program.imports().file(top) != nullptr;

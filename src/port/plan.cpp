@@ -44,10 +44,11 @@ bool is_last(const finding::Finding& found) {
 
 /// The files that nobody imports and that lead to a step loop; those that train come first.
 std::vector<std::filesystem::path> entry_scripts(const Program& program) {
-  // Beside a project's main script, benchmarks and demonstrations are short.
+  // Beside a project's main script, benchmarks and demonstrations lie deeper, or are short.
   program::Files files = program.files();
-  std::ranges::stable_sort(files, std::greater(),
-                           [](const auto& file) { return file->source().text().size(); });
+  std::ranges::stable_sort(files, {}, [](const auto& file) {
+    return std::pair(std::ranges::distance(file->path()), -std::ssize(file->source().text()));
+  });
   std::vector<std::filesystem::path> scripts;
   for (const bool trains : {true, false}) {
     program::FileSet holders = trains ? rules::files_running_trainers(program) : program::FileSet();

@@ -36,10 +36,18 @@ bool is_module_housekeeping(std::string_view method) {
                             "extend", "add_module", "items", "keys", "values", "update"});
 }
 
-/// Names that tensors and modules have, and hardly anything else.
+/// Names that tensors, modules, dictionaries and strings have, and hardly anything else.
 bool only_computes(std::string_view method) {
   return is_one_of(method, {"detach", "norm", "abs", "max", "sum", "item", "to", "size", "numel",
-                            "parameters", "named_parameters"});
+                            "parameters", "named_parameters", "buffers", "named_buffers", "state_dict", "keys", "values", "items", "startswith", "endswith"});
+}
+
+/// What timm, diffusers, ema-pytorch and torch-ema keep an average of the weights in.
+bool is_weight_average(const Referent& made) {
+  const std::string_view name = last_name(made.name);
+  return made.tag == Tag::external_result &&
+         (name.starts_with("ModelEma") ||
+          is_one_of(name, {"EMA", "EMAModel", "PostHocEMA", "ExponentialMovingAverage"}));
 }
 
 /// Whether the callee differs from one iteration to the next, as in `for layer in layers`.
@@ -58,6 +66,8 @@ Effect method_effect(const Program& program, const ast::Call& call) {
   if (name == "backward") return Effect::backward;
   if (is_one_of(name, {"zero_grad", "update_parameters"})) return Effect::upkeep;
   const Value object = program.value(*receiver_of(call));
+  if (is_one_of(name, {"update", "step"}) && std::ranges::any_of(object.referents(), is_weight_average))
+    return Effect::upkeep;
   if (name == "step") {
     if (object.may_be(Trait::optimizer | Trait::scaler)) return Effect::optimizer_step;
     if (object.may_be(Trait::scheduler)) return Effect::upkeep;
@@ -78,6 +88,13 @@ bool takes_device_tensor(const Program& program, const ast::Call& call) {
   return std::ranges::any_of(call.args, [&](const ast::Expr* given) {
     return program.value(*given).may_be(Trait::device_tensor | Trait::moved);
   });
+}
+
+/// `average.data = ...` changes a weight as `average.copy_(...)` does.
+bool is_write_to_data(const Program& program, const ast::Node* node) {
+  const auto* access = as<ast::Attribute>(node);
+  return access != nullptr && access->context == ast::Context::Store && access->attr == "data" &&
+         !program.value(*access->value).may_be(Tag::instance);
 }
 
 Effect seen_effect(const Program& program, const ast::Call& call) {
@@ -164,6 +181,7 @@ Effect Effects::of(const ast::Node& code) const {
   for (std::size_t i = 0; i < nodes.size(); ++i) {
     const ast::Node* node = nodes[i];
     if (const auto* call = as<ast::Call>(node)) effects |= of_call(*call);
+    if (is_write_to_data(program_, node)) effects |= Effect::upkeep;
     if (is_loop(*node)) {
       const auto* repeated = as<ast::For>(node);
       effects |= of(repeated != nullptr ? *repeated->iter : *as<ast::While>(node)->test);

@@ -192,7 +192,9 @@ std::optional<Value> Values::method_result(const ast::Call& call) const {
     return Value(Tag::setting, &call) |= Trait::config;
   }
   if (object.is_only(Trait::text)) return object.without(~Trait::text) |= Trait::number;
-  if (is_one_of(name, {"item", "size", "dim", "numel"})) return Value(Trait::number);
+  // A module gives names beside its tensors, and the model cannot tell which is which.
+  if (is_one_of(name, {"item", "size", "dim", "numel", "startswith", "endswith", "find"}))
+    return Value(Trait::number);
   if (object.may_be(kTensor | Trait::moved)) return tensor_method_result(object, call);
   if (object.may_be(Trait::array)) return Value(object.traits() & (Trait::array | Trait::unknown));
   if (name == "cpu") return Value(Trait::host_tensor);

@@ -29,6 +29,17 @@ std::string bare_line(std::string line) {
   return line;
 }
 
+/// `conda list --export` writes "name=version=build", which is often saved as requirements.txt.
+std::optional<Requirement> parse_listed_requirement(const std::string& line) {
+  static const RE2 exported(R"(\s*([\w.-]+)=([^=\s]+)=([^=\s]+)\s*)");
+  std::string name;
+  std::string version;
+  std::string build;
+  if (!RE2::FullMatch(line, exported, &name, &version, &build)) return parse_pip_requirement(line);
+  return build.starts_with("pypi") ? parse_pip_requirement(name + "==" + version)
+                                   : parse_conda_requirement(line);
+}
+
 Requirements read_pip_file(const fs::path& path, std::set<fs::path>& seen) {
   static const RE2 include(R"((?:-r|--requirement)[\s=]*(\S.*?)\s*)");
   std::error_code ignored;
@@ -49,7 +60,7 @@ Requirements read_pip_file(const fs::path& path, std::set<fs::path>& seen) {
       const auto included = read_pip_file(support::absolute_path(path.parent_path() / name), seen);
       requirements.insert(requirements.end(), included.begin(), included.end());
     } else {
-      add_requirement(requirements, parse_pip_requirement(line), number);
+      add_requirement(requirements, parse_listed_requirement(line), number);
     }
   }
   set_path(requirements, path);

@@ -73,7 +73,12 @@ std::string verdict_text(const audit::Workload& workload, Painter paint) {
 
 /// Those that differ from the whole come right after the main ones, so that they are not cut off.
 std::string entries_text(const audit::Workload& workload, Painter paint) {
-  if (workload.entries.size() < 2) return "";
+  // One row says what the verdict has said, and so do rows that are all alike.
+  const auto is_like_first = [&](const audit::Entry& entry) {
+    const audit::Entry& first = workload.entries.front();
+    return entry.verdict == first.verdict && entry.evidence[0].technology == first.evidence[0].technology;
+  };
+  if (std::ranges::all_of(workload.entries, is_like_first)) return "";
   std::vector<const audit::Entry*> entries;
   entries.reserve(workload.entries.size());
   for (const audit::Entry& entry : workload.entries) entries.push_back(&entry);

@@ -8,6 +8,8 @@
 namespace tpuport::report {
 namespace {
 
+constexpr std::size_t kLongestShapes = 300;
+
 using support::Painter;
 using support::Style;
 
@@ -57,7 +59,9 @@ std::string conditions(const verify::Result& result) {
                          ? "The reference is the original, on the CPU.\n"
                          : fmt::format("The reference is this script on the CPU, since {}.\n",
                                        support::printable(result.reference_reason));
-  if (!result.shapes.empty()) {
+  if (result.shapes.size() > kLongestShapes && !result.is_synthetic) {
+    text += "The data's shapes are kept for --synthetic; --output-format json gives them.\n";
+  } else if (!result.shapes.empty()) {
     text +=
         fmt::format("The data was {}: --shapes {}\n",
                     result.is_synthetic ? "made up, so its path is unproven" : "shaped like this",

@@ -7,6 +7,8 @@
 #include "program/loops.hpp"
 #include "program/program.hpp"
 #include "rules/barriers.hpp"
+#include "rules/containers.hpp"
+#include "rules/mutation.hpp"
 #include "rules/outputs.hpp"
 
 namespace tpuport::rules {
@@ -49,6 +51,10 @@ class Planner {
     if (const auto* record = as<ast::Dict>(context))
       return follow_record(*record) || settle(holder);
     if (const ast::Call* call = call_taking(holder)) return follow_argument(*call, holder);
+    if (const ast::Expr* list = list_extended_by(holder))
+      return follow_list(*list, holder) || settle(holder);
+    if (const ast::Subscript* entry = entry_given(holder))
+      return settle(holder) || follow_entry(*entry, false);
     return follow_arithmetic(holder);
   }
 
@@ -74,6 +80,35 @@ class Planner {
              return call_taking(*use) != nullptr &&
                     (is_given_to_runtime(*use) || waits_in_output(*use));
            });
+  }
+
+  /// The `record[key]` of `record[key] = x` or `record[key] += x`.
+  static const ast::Subscript* entry_given(const ast::Expr& value) {
+    if (const auto* update = as<ast::AugAssign>(value.parent))
+      return update->value == &value ? as<ast::Subscript>(update->target) : nullptr;
+    const auto* assignment = as<ast::Assign>(value.parent);
+    return assignment != nullptr && assignment->targets.size() == 1
+               ? as<ast::Subscript>(assignment->targets.front())
+               : nullptr;
+  }
+
+  bool follow_entry(const ast::Subscript& entry, bool holds_list) {
+    const auto uses = uses_of_entry(program_, entry, holds_list);
+    return uses &&
+           std::ranges::all_of(
+               uses->by_key,
+               [&](auto* use) { return holds_list ? follow_list_use(*use) : follow(*use); }) &&
+           std::ranges::all_of(uses->whole, [this](auto* use) { return follow_record_use(*use); });
+  }
+
+  bool follow_record_use(const ast::Expr& use) {
+    if (is_given_to_runtime(use)) return true;
+    if (is_formatted(program_, use)) return !is_too_early(use);
+    const ast::Call* call = method_call_on(use);
+    const bool only_looks = call != nullptr
+                                ? is_one_of(method_name(*call), {"items", "values", "get", "copy"})
+                                : is<ast::Name>(&use) && !may_change(program_, *as<ast::Name>(&use));
+    return only_looks && settle_copy(use);
   }
 
   bool follow_arithmetic(const ast::Expr& operand) {
@@ -106,18 +141,19 @@ class Planner {
     return converts ? !is_too_early(given) : settle(given);
   }
 
-  /// `history.append(x)`, for a list that starts empty in this file and goes by that one name.
-  bool follow_list(const ast::Expr& name, const ast::Expr& item) {
-    const auto* list = as<ast::List>(sole_definition(program_, name));
-    const auto uses = list != nullptr ? handover(program_, *list) : std::nullopt;
-    if (!uses || uses->escapes) return &item != read_.expression && settle(item);
-    return std::ranges::all_of(uses->expressions,
-                               [this](auto* use) { return follow_list_use(*use); });
+  /// `history.append(x)`, for a list that is made in this file and goes by that one name or key.
+  bool follow_list(const ast::Expr& list, const ast::Expr& item) {
+    if (const auto uses = uses_of_list(program_, list))
+      return std::ranges::all_of(*uses, [this](auto* use) { return follow_list_use(*use); });
+    const auto* entry = as<ast::Subscript>(&list);
+    return (&item != read_.expression && settle(item)) ||
+           (entry != nullptr && follow_entry(*entry, true));
   }
 
   bool follow_list_use(const ast::Expr& use) {
+    if (const auto* update = as<ast::AugAssign>(use.parent)) return update->target == &use;
     if (const ast::Call* call = method_call_on(use))
-      return is_one_of(method_name(*call), {"append", "clear"});
+      return is_one_of(method_name(*call), {"append", "extend", "clear"});
     if (const auto* part = as<ast::Subscript>(use.parent)) {
       return part->context == ast::Context::Load && (is_given_to_runtime(*part) || settle(*part));
     }
@@ -126,9 +162,12 @@ class Planner {
         (call != nullptr && program_.callee_name(*call) == "builtins.len")) {
       return true;
     }
-    // The converted list is a copy, which must not be taken before the list is complete.
-    return use.index > read_.expression->index && !is<ast::AugAssign>(use.parent) &&
-           !is<ast::Assign>(use.parent) && settle(use);
+    return settle_copy(use);
+  }
+
+  /// A converted container is a copy, which must not be taken before the container is complete.
+  bool settle_copy(const ast::Expr& use) {
+    return use.index > read_.expression->index && !is<ast::Assign>(use.parent) && settle(use);
   }
 
   [[nodiscard]] bool is_never_used(const ast::Expr& value) const {

@@ -87,22 +87,25 @@ std::string lambda_of(const Names& names) {
   return fmt::format("lambda: ({})", fmt::join(names, ", "));
 }
 
-/// `head(arguments)`, with the arguments on a line of their own if that is too long.
+/// `head(arguments)`. If that is too long, the arguments share the next line, or have one each.
 std::string call_beside(const File& file, const ast::Stmt& loop, std::string_view head,
-                        std::string_view arguments, std::size_t columns_before = 0) {
+                        const std::vector<std::string>& arguments, std::size_t columns_before = 0) {
   const std::string_view outer = indentation_of(file, loop);
-  if (outer.size() + columns_before + head.size() + arguments.size() + 2 < kLongestLine) {
-    return fmt::format("{}({})", head, arguments);
+  std::string list = fmt::to_string(fmt::join(arguments, ", "));
+  if (outer.size() + columns_before + head.size() + list.size() + 2 < kLongestLine) {
+    return fmt::format("{}({})", head, list);
   }
+  const std::string_view newline = file.source().newline();
   const std::string_view inner = indentation_of(file, *loop_body(loop).front());
-  return fmt::format("{0}({1}{2}{3}{1}{4})", head, file.source().newline(), inner, arguments,
-                     outer);
+  if (arguments.size() > 1 && inner.size() + list.size() > kLongestLine)
+    list = fmt::format("{},", fmt::join(arguments, fmt::format(",{}{}", newline, inner)));
+  return fmt::format("{0}({1}{2}{3}{1}{4})", head, newline, inner, list, outer);
 }
 
 std::string restoring_code(const File& file, const ast::Stmt& loop, std::string_view holder,
                            const Names& variables) {
   return call_beside(file, loop, fmt::format("{} = {}.restore", fmt::join(variables, ", "), holder),
-                     lambda_of(variables));
+                     {lambda_of(variables)});
 }
 
 /// Whether it must be put in parentheses to be an argument, or an operand of `and`.
@@ -184,8 +187,8 @@ Rewrite make_resumable(const Program& program, const ast::Stmt& loop, const Loop
   const bool finishes = repeated == nullptr || (tells_end && has_break(file, loop));
 
   Rewrite fix(program, loop);
-  std::string arguments = "state=" + lambda_of(state.objects);
-  if (repeated != nullptr) arguments = as_operand(file, *repeated->iter) + ", " + arguments;
+  std::vector arguments = {"state=" + lambda_of(state.objects)};
+  if (repeated != nullptr) arguments.insert(arguments.begin(), as_operand(file, *repeated->iter));
   if (state.variables.empty() && !finishes && returns.empty()) {
     return fix.replace(*repeated->iter,
                        call_beside(file, loop, fix.name("resumable"), arguments,
@@ -266,8 +269,7 @@ Rewrite extend_resumable(const Program& program, const ast::Stmt& loop, const Re
   std::vector lines = {restoring_code(file, loop, holder, with(listed, missing.variables))};
   if (ported.restoring != nullptr) return fix.replace(*ported.restoring, lines.front());
   if (assignment == nullptr) {
-    const std::string arguments =
-        fmt::format("{}, state={}", as_operand(file, *argument(*ported.call, 0)), objects);
+    const std::vector arguments = {as_operand(file, *argument(*ported.call, 0)), "state=" + objects};
     lines.insert(lines.begin(),
                  call_beside(file, loop, holder + " = " + fix.name("resumable"), arguments));
     fix.replace(*ported.call, holder);

@@ -97,6 +97,7 @@ _EXPORTS = {
     "init_process_group": "_process_group",
     "DataParallel": "_parallel",
     "DistributedDataParallel": "_parallel",
+    "summed": "_ranks",
     "FullyShardedDataParallel": "_fully_sharded",
     "fully_shard": "_fully_sharded",
     "init_device_mesh": "_fully_sharded",
@@ -116,6 +117,7 @@ _EXPORTS = {
     "sliced": "_indexing",
     "power": "_indexing",
     "select": "_masks",
+    "masked_select": "_masks",
     "assign": "_masks",
     "pad_sequence": "_padding",
     "bucket": "_padding",
@@ -206,7 +208,9 @@ if TYPE_CHECKING:
     from ._launch import launch as launch
     from ._lightning import use_lightning as use_lightning
     from ._masks import assign as assign
+    from ._masks import masked_select as masked_select
     from ._masks import select as select
+    from ._ranks import summed as summed
     from ._numbers import as_float as as_float
     from ._numbers import item as item
     from ._numbers import number as number

@@ -22,13 +22,16 @@ def _take(x: Tensor, index: Any) -> Any:
     if positions is None:
         return x[index]
     for axis, chosen in positions.items():
-        if chosen != range(x.size(axis)):
+        if isinstance(chosen, Tensor) or chosen != range(x.size(axis)):
             x = x.index_select(axis, _upload(chosen, x.device))
     return x[tuple(_in_place_of(part) for part in _parts(index))]
 
 
 def _put(x: Tensor, index: Any, value: Any) -> None:
     """x[index] = value, through one graph for all positions."""
+    if isinstance(value, Real) and any(map(_has_bound_on_device, _parts(index))):
+        _fill(x, index, value)
+        return
     positions = _positions(x, index)
     if not positions or not isinstance(value, (Tensor, Real)):
         x[index] = value
@@ -48,6 +51,42 @@ def _put(x: Tensor, index: Any, value: Any) -> None:
     x.index_put_(grid, value.to(x.device, x.dtype).expand(shape).reshape(block.shape))
 
 
+def _fill(x: Tensor, index: Any, value: Any) -> None:
+    """x[index] = value through a mask, for slices whose bounds are on the device."""
+    parts = _parts(index)
+    whole = tuple(slice(None) if _has_bound_on_device(part) else part for part in parts)
+    positions = _positions(x, whole)
+    if not positions:
+        x[index] = value
+        return
+    covered = torch.ones([1] * x.dim(), dtype=torch.bool, device=x.device)
+    indexing = (part for part in parts if part is not None and part is not Ellipsis)
+    for (axis, chosen), part in zip(positions.items(), indexing):
+        length = x.size(axis)
+        places = torch.arange(length, device=x.device)
+        if _has_bound_on_device(part):
+            start, stop = _from_start(part.start, length, 0), _from_start(part.stop, length, length)
+            inside = (places >= start) & (places < stop)
+        else:
+            inside = (places[:, None] == _upload(chosen, x.device)).any(1)
+        covered = covered & inside.view(-1, *[1] * (x.dim() - 1 - axis))
+    x.masked_fill_(covered, value)
+
+
+def _is_position_on_device(part: Any) -> bool:
+    return _on_device(part) and part.dim() == 0 and part.dtype in (torch.int32, torch.int64)
+
+
+def _has_bound_on_device(part: Any) -> bool:
+    is_plain_slice = isinstance(part, slice) and part.step is None
+    return is_plain_slice and any(map(_is_position_on_device, (part.start, part.stop)))
+
+
+def _from_start(position: Any, length: int, default: int = 0) -> Any:
+    """A negative position counts from the end."""
+    return default if position is None else position + length * (position < 0)
+
+
 def _parts(index: Any) -> tuple[Any, ...]:
     return index if isinstance(index, tuple) else (index,)
 
@@ -59,21 +98,24 @@ def _in_place_of(part: Any) -> Any:
     return part if part is None or part is Ellipsis else 0
 
 
-def _positions(x: Tensor, index: Any) -> dict[int, range] | None:
+def _positions(x: Tensor, index: Any) -> dict[int, range | Tensor] | None:
     """The positions that each axis keeps; None for any other index, and for one in error."""
     parts = [part for part in _parts(index) if part is not None]
     skipped = x.dim() - sum(part is not Ellipsis for part in parts)
     if skipped < 0 or sum(part is Ellipsis for part in parts) > 1:
         return None
-    positions, axis = {}, 0
+    positions: dict[int, range | Tensor] = {}
+    axis = 0
     for part in parts:
         if part is Ellipsis:
             axis += skipped
             continue
-        chosen = _range(part, x.size(axis))
-        if not chosen or chosen.step < 0:
+        if _is_position_on_device(part):
+            positions[axis] = _from_start(part, x.size(axis)).view(1)
+        elif (chosen := _range(part, x.size(axis))) and chosen.step > 0:
+            positions[axis] = chosen
+        else:
             return None
-        positions[axis] = chosen
         axis += 1
     return positions
 
@@ -86,8 +128,10 @@ def _range(part: Any, length: int) -> range | None:
     return None
 
 
-def _upload(chosen: range, device: torch.device) -> Tensor:
+def _upload(chosen: range | Tensor, device: torch.device) -> Tensor:
     """Built on the host: an arange on the device would be a constant again."""
+    if isinstance(chosen, Tensor):
+        return chosen
     return torch.arange(chosen.start, chosen.stop, chosen.step, device="cpu").to(device)
 
 

@@ -197,6 +197,16 @@ def select(x: Any, mask: Any) -> Any:
     return result
 
 
+def masked_select(x: Any, mask: Any) -> Any:
+    """x.masked_select(mask), as `select`."""
+    xla = backend()
+    if xla is None or not xla.owns(x) or mask.dtype != torch.bool:
+        return x.masked_select(mask)
+    if x.shape != mask.shape:
+        x, mask = torch.broadcast_tensors(x, mask)
+    return select(x, mask)
+
+
 def assign(x: Any, mask: Any, value: Any) -> None:
     """x[mask] = value, where the value may be a selection by the same mask."""
     if isinstance(value, Selected) and _is_device_mask(x, mask):

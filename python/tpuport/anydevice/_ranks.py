@@ -27,7 +27,7 @@ class Ranks:
     def __init__(self) -> None:
         self.asked = 1  # by the torchrun line
         self.played = 1  # the world size that the script sees
-        self._has_joined = False
+        self.joined = 1  # those whose batches a loader has given as one
 
     def take_over(self) -> None:
         """To be called before the script reads its rank."""
@@ -52,7 +52,7 @@ class Ranks:
         """Ends the sentence that gives the global batch."""
         if self.asked == 1:
             return ", as on one device"
-        if self._has_joined:
+        if self.joined > 1:
             return f", as on the {self.asked} GPUs of the torchrun line"
         if self.played > 1:
             return (
@@ -68,7 +68,7 @@ class Ranks:
         sampler = batches.sampler
         if getattr(sampler, "num_replicas", 1) != self.played or not hasattr(sampler, "rank"):
             return original(batches)
-        self._has_joined = True
+        self.joined = self.played
         each = [original(_as_rank(batches, rank)) for rank in range(self.played)]
         return ([index for batch in step for index in batch] for step in zip(*each))
 
@@ -100,3 +100,13 @@ def _script_names(name: str) -> bool:
 
 def ranks() -> Ranks:
     return once("ranks", Ranks)
+
+
+def summed(loss: Any) -> Any:
+    """A loss that is summed over the batch. Its gradient is averaged over the ranks, as by DDP."""
+    count = ranks().joined
+    if count == 1 or not loss.requires_grad:
+        return loss
+    share = loss.clone()
+    share.register_hook(lambda gradient: gradient / count)
+    return share

@@ -1,12 +1,11 @@
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <optional>
 
-#include "program/flow.hpp"
 #include "program/loops.hpp"
 #include "rules/check.hpp"
 #include "rules/hot_nodes.hpp"
+#include "rules/tensor_parts.hpp"
 
 namespace tpuport::rules {
 namespace {
@@ -24,58 +23,20 @@ constexpr std::string_view kExplanation = R"md(
 On XLA a selection keeps every row and a flag for each, and the reduction leaves the unselected ones
 out. The inputs are masked, not the result, so a NaN in a masked target does no harm. The fix is
 made when the selection only goes through elementwise arithmetic into a sum, a mean or a standard
-loss. Otherwise, keep the full shape and weigh by the mask.
+loss, or is assigned under the same mask. Otherwise, keep the full shape and weigh by the mask.
 )md";
 
-bool is_elementwise(std::string_view name) {
-  return is_one_of(name, {"pow", "abs", "square", "sqrt", "exp", "log", "log1p", "tanh", "sigmoid",
-                          "relu", "clamp", "float", "long", "detach", "neg", "eq", "ne"});
-}
-
-bool is_standard_loss(std::string_view name) {
-  return is_in_package(name, "torch.nn.functional") &&
-         is_one_of(last_name(name),
-                   {"mse_loss", "l1_loss", "smooth_l1_loss", "huber_loss", "cross_entropy",
-                    "nll_loss", "binary_cross_entropy", "binary_cross_entropy_with_logits"});
-}
-
-/// The function that `operand` is given to, or the method called on it, as torch names it.
-std::string_view torch_operation(const Program& program, const ast::Expr& operand,
-                                 const ast::Call*& call) {
-  call = method_call_on(operand);
-  if (call != nullptr) return method_name(*call);
-  call = call_taking(operand);
-  const std::string_view name = call != nullptr ? program.callee_name(*call) : "";
-  return first_name(name) == "torch" ? last_name(name) : "";
-}
-
-bool is_reduced(const Program& program, const ast::Expr& operand) {
-  const ast::Call* call = nullptr;
-  const std::string_view operation = torch_operation(program, operand, call);
-  if (call == nullptr) return false;
-  if (is_one_of(operation, {"sum", "mean"})) {
-    return call->keywords.empty() && call->args.size() == (call == call_taking(operand) ? 1U : 0U);
-  }
-  return call == call_taking(operand) &&
-         string_literal(keyword_argument(*call, "reduction")) != "none" &&
-         (is_standard_loss(program.callee_name(*call)) ||
-          program.value(*call->func).is_only(Trait::criterion));
-}
-
-bool is_only_reduced(const Program& program, const ast::Subscript& selection) {
-  const auto elementwise = [&](const ast::Expr& operand) -> const ast::Node* {
-    const auto* operation = as<ast::BinOp>(operand.parent);
-    if (operation != nullptr && operation->op != ast::BinaryOperator::MatMult) return operation;
-    if (is<ast::Compare>(operand.parent)) return operand.parent;
-    const auto* sign = as<ast::UnaryOp>(operand.parent);
-    if (sign != nullptr && sign->op != ast::UnaryOperator::Not) return sign;
-    const ast::Call* call = nullptr;
-    return is_elementwise(torch_operation(program, operand, call)) ? call : nullptr;
-  };
-  const Destinations uses = consumers_of(program, selection, elementwise);
-  return !uses.escapes && !uses.expressions.empty() &&
-         std::ranges::all_of(uses.expressions,
-                             [&](auto* use) { return is_reduced(program, *use); });
+/// The `y[mask]` of `x[mask] = y[mask]`, if `statement` is that.
+const ast::Subscript* copied_selection(const ast::Node* statement) {
+  const auto* assignment = as<ast::Assign>(statement);
+  if (assignment == nullptr || assignment->targets.size() != 1) return nullptr;
+  const auto* target = as<ast::Subscript>(assignment->targets.front());
+  const auto* source = as<ast::Subscript>(assignment->value);
+  if (target == nullptr || source == nullptr) return nullptr;
+  const auto* mask = as<ast::Name>(target->slice);
+  const auto* other = as<ast::Name>(source->slice);
+  const bool is_same_mask = mask != nullptr && other != nullptr && mask->id == other->id;
+  return is_same_mask && !source->value->parenthesized ? source : nullptr;
 }
 
 std::optional<Rewrite> fix_for(const Context& context, const ast::Subscript& access) {
@@ -86,6 +47,11 @@ std::optional<Rewrite> fix_for(const Context& context, const ast::Subscript& acc
     return fix.operands_to_function(access, {access.value, access.slice}, "select");
   }
   const auto* assignment = as<ast::Assign>(access.parent);
+  if (const ast::Subscript* source = copied_selection(assignment)) {
+    fix.operands_to_function(*assignment, {access.value, access.slice, source}, "assign");
+    return fix.replace(*source, fmt::format("{}({}, {})", fix.name("select"),
+                                            fix.text(*source->value), fix.text(*source->slice)));
+  }
   if (assignment == nullptr || assignment->targets.size() != 1 ||
       !program.value(*assignment->value).is_only(Trait::number | Trait::config)) {
     return std::nullopt;
@@ -101,7 +67,7 @@ bool is_masked(const Program& program, const ast::Subscript& access) {
 
 void check_access(Context& context, const ast::Subscript& access) {
   const Program& program = context.program();
-  if (!program.loops().heat(access)) return;
+  if (!program.loops().heat(access) || copied_selection(access.parent) == &access) return;
   const Value index = program.value(*access.slice);
   const Value object = program.value(*access.value);
   if (!index.may_be(Trait::device_tensor) && !object.may_be(Trait::device_tensor)) return;

@@ -2,6 +2,7 @@
 
 #include "rules/check.hpp"
 #include "rules/operations.hpp"
+#include "rules/tensor_parts.hpp"
 
 namespace tpuport::rules {
 namespace {
@@ -12,9 +13,11 @@ argument and `repeat_interleave` with a tensor of counts therefore run on the ho
 each new size of their result compiles the rest of the step again.
 
 ```diff
--loss = torch.masked_select(errors, valid).mean()
-+loss = torch.where(valid, errors, 0).sum() / valid.sum()
+-loss = errors.masked_select(valid).mean()
++loss = anydevice.masked_select(errors, valid).mean()
 ```
+
+That fix is made where SHP003 would make its own for `errors[valid]`.
 )md";
 
 bool has_fixed_size(const Program& program, const Operation& operation) {
@@ -36,6 +39,17 @@ std::string_view remedy(std::string_view name) {
   return "Keep the full shape and weigh by the mask, or take a fixed number with `topk`.";
 }
 
+std::optional<Rewrite> fix_for(const Context& context, const Operation& operation) {
+  const ast::Call& call = *operation.call;
+  if (operation.name != "torch.masked_select" || operation.operands.size() != 2 ||
+      !call.keywords.empty() || !is_only_reduced(context.program(), call)) {
+    return std::nullopt;
+  }
+  Rewrite fix = context.rewrite(call);
+  return call.args.size() == 2 ? fix.rename(*call.func, "masked_select")
+                               : fix.method_to_function(call, "masked_select");
+}
+
 void run(Context& context) {
   for (const Operation& operation : hot_operations(
            context.program(),
@@ -45,7 +59,7 @@ void run(Context& context) {
     context.report(
         *operation.call,
         fmt::format("the size of {} depends on the data", context.quote(*operation.call)),
-        std::string(remedy(operation.name)));
+        std::string(remedy(operation.name)), fix_for(context, operation));
   }
 }
 

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "program/flow.hpp"
 #include "program/loops.hpp"
 #include "program/observed.hpp"
 #include "program/variation.hpp"
 #include "rules/check.hpp"
 #include "rules/hot_nodes.hpp"
+#include "rules/tensor_parts.hpp"
 
 namespace tpuport::rules {
 namespace {
@@ -37,35 +37,6 @@ bool changes_length(const Program& program, const ast::Expr& index) {
     return bound != nullptr && changes_between_steps(program, *bound);
   };
   return slice != nullptr && moves(slice->lower) != moves(slice->upper);
-}
-
-bool is_written_through(const Program& program, const ast::Subscript& view) {
-  const auto same_storage = [](const ast::Expr& operand) -> const ast::Node* {
-    const auto* part = as<ast::Subscript>(operand.parent);
-    const auto* access = as<ast::Attribute>(operand.parent);
-    if (part != nullptr && part->value == &operand) return part;
-    if (access != nullptr && access->attr == "data") return access;
-    const ast::Call* call = method_call_on(operand);
-    return call != nullptr && is_one_of(method_name(*call), {"view", "reshape", "detach"})
-               ? call
-               : nullptr;
-  };
-  bool is_written = false;
-  consumers_of(program, view, [&](const ast::Expr& operand) {
-    const auto* part = as<ast::Subscript>(&operand);
-    const auto* update = as<ast::AugAssign>(operand.parent);
-    const auto* keyword = as<ast::Keyword>(operand.parent);
-    const ast::Call* call = method_call_on(operand);
-    const auto* outer = as<ast::Subscript>(operand.parent);
-    is_written |=
-        (part != nullptr && part->context != ast::Context::Load) ||
-        (outer != nullptr && outer->value == &operand && outer->context != ast::Context::Load) ||
-        (update != nullptr && update->target == &operand) ||
-        (keyword != nullptr && keyword->name == "out") ||
-        (call != nullptr && method_name(*call).ends_with('_'));
-    return is_written ? nullptr : same_storage(operand);
-  });
-  return is_written || view.context != ast::Context::Load;
 }
 
 /// `for i in range(n): print(t[i])` makes a graph for each `i`, even if every step does the same.

@@ -11,7 +11,8 @@ namespace {
 
 constexpr std::string_view kExplanation = R"md(
 Each read stalls the host until the step has run, so the next step cannot be prepared meanwhile.
-Running sums and meters need no value until they are printed.
+Sums, meters, and the lists and dictionaries that collect a history need no value until they are
+printed.
 
 ```diff
 -running_loss += loss.item()

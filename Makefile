@@ -25,8 +25,9 @@ test: build envs $(CLIENTS) $(TOOLS)/.ready $(TOOLS)/sarif-schema.json | uv gclo
 
 envs: $(XLA)/.ready .venvs/jax/.ready ## The environments .venvs/xla and .venvs/jax
 
-bench: build envs $(TOOLS)/.ready ## The speed of `audit`, ported steps and checkpoints; a port of every package
+bench: build envs $(TOOLS)/.ready ## The speed of the commands, ported steps and checkpoints; a port of every package
 	$(XLA)/bin/python bench/speed.py
+	PJRT_DEVICE=CPU TPU_SKIP_MDS_QUERY=1 scripts/offline.sh $(XLA)/bin/python bench/waiting.py $(if $(PROJECT),--project $(PROJECT) --runs 0)
 	PJRT_DEVICE=CPU TPU_SKIP_MDS_QUERY=1 PYTHONPATH=tests scripts/offline.sh $(XLA)/bin/python bench/steps.py
 	$(XLA)/bin/python bench/resume_cost.py
 	$(XLA)/bin/python bench/port_everything.py

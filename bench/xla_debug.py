@@ -45,7 +45,9 @@ def describe(case: str) -> str:
             text=True,
             check=False,
         )
-    return f"{case}: {'fails' if run.returncode else summary(run.stdout + run.stderr, recipe(case))}"
+    return (
+        f"{case}: {'fails' if run.returncode else summary(run.stdout + run.stderr, recipe(case))}"
+    )
 
 
 if __name__ == "__main__":

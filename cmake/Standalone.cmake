@@ -31,10 +31,13 @@ function(tpuport_hold_libraries target)
   target_link_options(${target} PRIVATE LINKER:--as-needed)
 endfunction()
 
+if(TPUPORT_DOWNLOAD)
+  enable_language(C)
+endif()
+
 # mimalloc only makes a large audit faster, so a build goes on without it.
 function(tpuport_use_mimalloc target)
   if(TPUPORT_DOWNLOAD)
-    enable_language(C)
     set(MI_BUILD_SHARED OFF)
     set(MI_BUILD_OBJECT OFF)
     set(MI_BUILD_TESTS OFF)

@@ -53,7 +53,9 @@ def checked(text, exit_code):
     file = f"{document['command']}.json"
     if "error" in document and file not in SCHEMAS:
         file = "error.json"
-    error = best_match(Draft202012Validator({"$ref": file}, registry=REGISTRY).iter_errors(document))
+    error = best_match(
+        Draft202012Validator({"$ref": file}, registry=REGISTRY).iter_errors(document)
+    )
     assert error is None, [f"{cause.json_path}: {cause.message}" for cause in _causes(error)]
     undeclared = set(_printed(document)) - _declared_in(file)
     assert not undeclared, f"add {sorted(undeclared)} to {FOLDER / file}"

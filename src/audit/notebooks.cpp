@@ -1,7 +1,6 @@
 #include "audit/notebooks.hpp"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "project/text_file.hpp"
 #include "python/notebook.hpp"
@@ -18,18 +17,13 @@ bool runs_in_a_shell(const python::Magic& magic) {
 }
 
 TextInput code_cells(const std::filesystem::path& path) {
-  const auto cells = nlohmann::json::parse(project::read_text(path)).at("cells");
+  const std::string bytes = support::read_file(path);
   std::string code;
   TextInput::CellStarts starts;
   std::uint32_t line = 1;
-  for (std::uint32_t i = 0; i < cells.size(); ++i) {
-    if (cells[i].at("cell_type") != "code") continue;
-    std::string source;
-    // A string iterates as a list of one.
-    for (const auto& piece : cells[i].at("source")) source += piece.get<std::string>();
-    source += '\n';
-    source = project::decode_text(source);
-    starts[line] = i + 1;
+  for (const auto& [number, text] : python::code_cells_in(bytes)) {
+    const std::string source = project::decode_text(text + '\n');
+    starts[line] = number;
     line += static_cast<std::uint32_t>(std::ranges::count(source, '\n'));
     code += source;
   }
@@ -71,8 +65,6 @@ std::optional<NotebookCode> notebook_code(const std::filesystem::path& path) {
   try {
     return NotebookCode{code_cells(path), language_of(path)};
   } catch (const support::Error&) {
-    return std::nullopt;
-  } catch (const nlohmann::json::exception&) {
     return std::nullopt;
   }
 }

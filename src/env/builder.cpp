@@ -102,7 +102,8 @@ class Builder {
     };
     if (run_uv(arguments, scratch_.path(), watch)) return true;
     if (!lacks_pkg_resources) return false;
-    options_.progress("An old setup.py needs pkg_resources; trying a setuptools that still has it.");
+    options_.progress(
+        "An old setup.py needs pkg_resources; trying a setuptools that still has it.");
     support::write_file(scratch_.path() / "build.txt", "setuptools<81\n");
     arguments.insert(arguments.end(), {"--build-constraints", "build.txt"});
     return uv(std::move(arguments));

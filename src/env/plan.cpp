@@ -135,7 +135,8 @@ Plan make_plan(const Needs& needs, const PlanOptions& options) {
     const bool asks_for_any =
         written == requirement.name + requirement.extras && !has_gpu_extra(requirement);
     if (line != written && !asks_for_any) {
-      const std::string_view why = is_too_old(requirement) ? ": that release needs a Python before 3.10" : "";
+      const std::string_view why =
+          is_too_old(requirement) ? ": that release needs a Python before 3.10" : "";
       plan.departures.push_back({written, fmt::format("installed as {}{}", line, why),
                                  is_in_the_way(requirement, plan.stack)});
     }

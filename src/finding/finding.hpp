@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "finding/rule.hpp"
@@ -40,6 +41,12 @@ struct Location {
   /// In a notebook, the cell within which `line` counts.
   std::uint32_t cell = 0;
 };
+
+/// Generated lines can be so long that a copy for each finding would fill the memory.
+inline std::string text_to_keep(std::string_view line) {
+  constexpr std::size_t kLongestLine = 10'000;
+  return line.size() > kLongestLine ? std::string() : std::string(line);
+}
 
 struct Finding {
   const Rule* rule = nullptr;

@@ -12,7 +12,7 @@ Location locate(const program::File& file, python::Range range) {
           .line = start.line,
           .column = start.column,
           .end_column = source.position(std::min(range.end, line.end)).column,
-          .line_text = std::string(source.text(line)),
+          .line_text = text_to_keep(source.text(line)),
           .cell = start.cell};
 }
 

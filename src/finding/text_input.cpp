@@ -28,7 +28,7 @@ Location TextInput::locate(std::string_view part) const {
                        .line = static_cast<std::uint32_t>(next - line_starts().begin()),
                        .column = column_at(offset),
                        .end_column = column_at(offset + part.size()),
-                       .line_text = std::string(line)};
+                       .line_text = text_to_keep(line)};
   if (auto cell = cells_.upper_bound(location.line); cell != cells_.begin()) {
     --cell;
     location.line -= cell->first - 1;

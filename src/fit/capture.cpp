@@ -25,6 +25,7 @@ Capture::Capture(const verify::ScriptLine& script, const CaptureOptions& options
         fmt::format("The steps were executed, as the dry run stopped with {}.", reason));
     run(false);
   }
+  probe_.finish();
   graphs_ = steady_graphs(Timeline(run_.trace));
   obstacle_ = find_obstacle();
   if (obstacle_) {

@@ -35,15 +35,25 @@ bool is_users(std::string_view path) {
   return !path.empty() && !RE2::PartialMatch(piece(path), other);
 }
 
+/// No chip comes near this, and sums of such sizes stay within 64 bits.
+constexpr double kMostBytes = 0x1p60;
+
+std::int64_t bounded(double bytes) {
+  return bytes < kMostBytes ? std::llround(bytes) : static_cast<std::int64_t>(kMostBytes);
+}
+
+void add(std::int64_t& total, std::int64_t bytes) {
+  total = bounded(static_cast<double>(total) + static_cast<double>(bytes));
+}
+
 std::int64_t unpadded_bytes(const std::string& shape) {
-  static const RE2 type(R"([a-z]+(\d*)\w*\[)");
-  static const RE2 dimension(R"((\d+),?)");
+  static const RE2 type(R"([a-z]+(\d+))");
+  static const RE2 dimension(R"([[,](\d+))");
   StringPiece rest(shape);
-  std::string width;
-  RE2::Consume(&rest, type, &width);
-  std::int64_t bits = width.empty() ? 8 : std::stoi(width);
-  for (std::int64_t size = 0; RE2::Consume(&rest, dimension, &size);) bits *= size;
-  return bits / 8;
+  double bits = 8;
+  RE2::Consume(&rest, type, &bits);
+  for (double size = 0; RE2::FindAndConsume(&rest, dimension, &size);) bits *= size;
+  return bounded(bits / 8);
 }
 
 struct Value {
@@ -81,7 +91,7 @@ std::optional<std::int64_t> bytes_in_error(std::string_view message) {
   if (RE2::PartialMatch(piece(message),
                         R"(([\d.]+)([MGTP])(?:\) exceeds available HBM| of \S+ hbm))", &amount,
                         &unit)) {
-    return std::llround(amount * std::pow(1024, 2 + std::string_view("MGTP").find(unit)));
+    return bounded(amount * std::pow(1024, 2 + std::string_view("MGTP").find(unit)));
   }
   std::int64_t bytes = 0;
   const bool is_one_buffer =
@@ -94,7 +104,7 @@ std::int64_t input_bytes(std::string_view assignment) {
   static const RE2 input(R"(allocation \d+: size (\d+),[^|\n]* parameter \d)");
   std::int64_t total = 0;
   StringPiece rest = piece(assignment);
-  for (std::int64_t bytes = 0; RE2::FindAndConsume(&rest, input, &bytes);) total += bytes;
+  for (std::int64_t bytes = 0; RE2::FindAndConsume(&rest, input, &bytes);) add(total, bytes);
   return total;
 }
 
@@ -208,8 +218,8 @@ std::vector<Buffers> Module::peak_buffers(std::string_view assignment,
     Buffers& group =
         groups.try_emplace({shape, origin, is_input}, shape, origin, is_input).first->second;
     group.count += 1;
-    group.bytes += bytes;
-    group.padding += std::max<std::int64_t>(bytes - unpadded_bytes(shape), 0);
+    add(group.bytes, bytes);
+    add(group.padding, std::max<std::int64_t>(bytes - unpadded_bytes(shape), 0));
   }
   std::vector<Buffers> buffers;
   buffers.reserve(groups.size());

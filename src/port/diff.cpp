@@ -10,8 +10,11 @@ namespace tpuport::port {
 namespace {
 
 using Lines = std::vector<std::string_view>;
+using Part = std::span<const std::string_view>;
 
 constexpr std::size_t kContext = 3;
+/// A search takes the square of its edits in time and memory, so a longer diff is made in parts.
+constexpr std::size_t kMostEdits = 1000;
 
 struct Row {
   /// ' ', '-' or '+'.
@@ -37,40 +40,57 @@ bool comes_by_adding(const Frontier& previous, std::size_t slot) {
   return slot == 0 || (slot < previous.size() && previous[slot - 1] < previous[slot]);
 }
 
-/// Myers' algorithm, in time and memory that grow with the number of changed lines.
-std::vector<Row> align(const Lines& before, const Lines& after) {
-  std::vector<Frontier> frontiers;
+/// A path through both texts: where it ends, and by which diagonal of which frontier.
+struct Reach {
   std::size_t x = 0;
   std::size_t y = 0;
+  std::size_t edits = 0;
   std::size_t slot = 0;
-  for (bool arrived = false; !arrived;) {
-    const std::size_t edits = frontiers.size();
+};
+
+/// Myers' search, to the end of both texts or as far as `kMostEdits` lead.
+Reach search(Part before, Part after, std::vector<Frontier>& frontiers) {
+  Reach best;
+  for (std::size_t edits = 0; edits <= kMostEdits; ++edits) {
     Frontier frontier;
-    for (slot = 0; slot <= edits && !arrived; ++slot) {
+    for (std::size_t slot = 0; slot <= edits; ++slot) {
+      std::size_t x = 0;
       if (edits > 0) {
         const Frontier& previous = frontiers.back();
         x = comes_by_adding(previous, slot) ? previous[slot] : previous[slot - 1] + 1;
       }
-      y = x + edits - (2 * slot);
+      std::size_t y = x + edits - (2 * slot);
       for (; x < before.size() && y < after.size() && before[x] == after[y]; ++y) ++x;
       frontier.push_back(x);
-      arrived = x == before.size() && y == after.size();
+      if (x > before.size() || y > after.size() || x + y <= best.x + best.y) continue;
+      best = {x, y, edits, slot};
+      if (x == before.size() && y == after.size()) return best;
     }
     frontiers.push_back(std::move(frontier));
   }
+  return best;
+}
 
+std::vector<Row> align(Part before, Part after) {
   std::vector<Row> rows;
-  --slot;
-  for (frontiers.pop_back(); !frontiers.empty(); frontiers.pop_back()) {
-    const Frontier& previous = frontiers.back();
-    const bool adds = comes_by_adding(previous, slot);
-    for (const std::size_t start = adds ? previous[slot] : previous[--slot] + 1; x > start; --y) {
-      rows.push_back({' ', before[--x]});
+  while (!before.empty() || !after.empty()) {
+    std::vector<Frontier> frontiers;
+    const Reach end = search(before, after, frontiers);
+    const auto first = std::ssize(rows);
+    auto [x, y, edits, slot] = end;
+    while (edits > 0) {
+      const Frontier& previous = frontiers[--edits];
+      const bool adds = comes_by_adding(previous, slot);
+      for (const std::size_t start = adds ? previous[slot] : previous[--slot] + 1; x > start; --y) {
+        rows.push_back({' ', before[--x]});
+      }
+      rows.push_back(adds ? Row{'+', after[--y]} : Row{'-', before[--x]});
     }
-    rows.push_back(adds ? Row{'+', after[--y]} : Row{'-', before[--x]});
+    while (x > 0) rows.push_back({' ', before[--x]});
+    std::reverse(rows.begin() + first, rows.end());
+    before = before.subspan(end.x);
+    after = after.subspan(end.y);
   }
-  while (x > 0) rows.push_back({' ', before[--x]});
-  std::ranges::reverse(rows);
   return rows;
 }
 

@@ -76,7 +76,8 @@ bool has_relative_import(const File& file) {
 
 /// Whether modules are imported by a computed name, and only from files in `folder`.
 bool are_loaded_from(const Program& program, const fs::path& folder) {
-  const auto loads = calls_to(program, {"importlib.import_module"});
+  auto loads = calls_to(program, {"importlib.import_module"});
+  std::erase_if(loads, [](auto* load) { return string_literal(argument(*load, 0)).has_value(); });
   return !loads.empty() && std::ranges::all_of(loads, [&](const ast::Call* load) {
     return program.file_of(*load).path().parent_path() == folder;
   });

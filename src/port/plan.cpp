@@ -110,8 +110,11 @@ class Planner {
   void require_progress(int round) const {
     if (round < kMaxRounds) return;
     const finding::Finding& last = plan_.fixed.back();
-    fail_on_own_fault(fmt::format("the fix of {} at {}:{} never ends", last.rule->code,
-                                  last.location.path, last.location.line));
+    throw support::Error(
+        fmt::format("the fixes of {} at {}:{} lie more than {} deep in one another",
+                    last.rule->code, last.location.path, last.location.line, kMaxRounds),
+        "Split that code, or port the other paths. If it is plain code, this is a fault in "
+        "tpuport: please report it. Nothing was written.");
   }
 
   /// The rules see the Python as it is after its own port.
@@ -183,6 +186,12 @@ class Planner {
     replacements.reserve(edits.size());
     for (finding::Edit& edit : edits) replacements.push_back({edit.range, std::move(edit.text)});
     auto parsed = File::parse(file.path(), file.bytes(replacements), true);
+    if (!parsed && parsed.error().message.contains("nested")) {
+      throw support::Error(
+          fmt::format("porting {} would nest its line {} deeper than Python allows",
+                      file.display_path(), parsed.error().position.line),
+          "Split that expression, then port again. Nothing was written.");
+    }
     if (!parsed) {
       fail_on_own_fault(fmt::format("porting {} would break its line {}: {}", file.display_path(),
                                     parsed.error().position.line, parsed.error().message));

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "program/library.hpp"
+#include "program/limits.hpp"
 #include "program/program.hpp"
 #include "support/parallel.hpp"
 
@@ -94,7 +95,8 @@ void Classes::link(Facts& own) {
         link(inherited);
         own.traits = own.traits | inherited.traits;
         std::ranges::copy_if(inherited.lineage, std::back_inserter(own.lineage), [&](auto* next) {
-          return std::ranges::find(own.lineage, next) == own.lineage.end();
+          return own.lineage.size() < kMaxLineage &&
+                 std::ranges::find(own.lineage, next) == own.lineage.end();
         });
       }
     }

@@ -39,7 +39,8 @@ bool is_module_housekeeping(std::string_view method) {
 /// Names that tensors, modules, dictionaries and strings have, and hardly anything else.
 bool only_computes(std::string_view method) {
   return is_one_of(method, {"detach", "norm", "abs", "max", "sum", "item", "to", "size", "numel",
-                            "parameters", "named_parameters", "buffers", "named_buffers", "state_dict", "keys", "values", "items", "startswith", "endswith"});
+                            "parameters", "named_parameters", "buffers", "named_buffers",
+                            "state_dict", "keys", "values", "items", "startswith", "endswith"});
 }
 
 /// What timm, diffusers, ema-pytorch and torch-ema keep an average of the weights in.
@@ -66,7 +67,8 @@ Effect method_effect(const Program& program, const ast::Call& call) {
   if (name == "backward") return Effect::backward;
   if (is_one_of(name, {"zero_grad", "update_parameters"})) return Effect::upkeep;
   const Value object = program.value(*receiver_of(call));
-  if (is_one_of(name, {"update", "step"}) && std::ranges::any_of(object.referents(), is_weight_average))
+  if (is_one_of(name, {"update", "step"}) &&
+      std::ranges::any_of(object.referents(), is_weight_average))
     return Effect::upkeep;
   if (name == "step") {
     if (object.may_be(Trait::optimizer | Trait::scaler)) return Effect::optimizer_step;

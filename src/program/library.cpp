@@ -159,7 +159,8 @@ bool creates_tensor(std::string_view name) {
 bool is_tensor_function(std::string_view name) {
   const std::string_view last = last_name(name);
   const std::string_view package = package_of(name);
-  if (package == kRuntimePackage) return is_one_of(last, {"power", "select", "masked_select", "pad_sequence"});
+  if (package == kRuntimePackage)
+    return is_one_of(last, {"power", "select", "masked_select", "pad_sequence"});
   if (package == "torch") {
     return !is_class_name(last) && !is_one_of(last, {"load", "save", "no_grad", "autocast"}) &&
            !last.starts_with("get_") && !last.starts_with("is_") && !last.starts_with("set_");
@@ -171,9 +172,9 @@ bool is_tensor_function(std::string_view name) {
 
 bool returns_its_argument(std::string_view name) {
   if (package_of(name) == kRuntimePackage) {
-    return is_one_of(last_name(name),
-                     {"ready", "number", "fetch", "compile", "half", "pin_memory", "sliced",
-                      "add_device_argument", "add_checkpoint_arguments", "resumable", "tracked", "summed"});
+    return is_one_of(last_name(name), {"ready", "number", "fetch", "compile", "half", "pin_memory",
+                                       "sliced", "add_device_argument", "add_checkpoint_arguments",
+                                       "resumable", "tracked", "summed"});
   }
   return is_one_of(name, {"builtins.iter",
                           "builtins.list",

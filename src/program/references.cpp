@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "program/classes.hpp"
+#include "program/limits.hpp"
 #include "program/program.hpp"
 #include "program/saved_names.hpp"
 
@@ -54,7 +55,8 @@ class UseFinder {
     if (bindings.empty()) return;
     for (const ast::Name* use : file.scopes().names_of(bindings.front())) {
       if (is_read(*use) && !only_lists_state(*use) &&
-          std::ranges::count(file.scopes().reaching(*use), &site) > 0) {
+          (bindings.size() > kMaxOrderedBindings ||
+           std::ranges::count(file.scopes().reaching(*use), &site) > 0)) {
         uses_.push_back(use);
       }
     }

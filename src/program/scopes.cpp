@@ -4,6 +4,7 @@
 #include <bit>
 #include <ranges>
 
+#include "program/limits.hpp"
 #include "program/saved_names.hpp"
 
 namespace tpuport::program {
@@ -12,9 +13,6 @@ namespace {
 using ast::as;
 using ast::is;
 using ast::Kind;
-
-/// Generated code can assign one name thousands of times; past this, every binding may reach.
-constexpr std::size_t kMaxOrderedBindings = 200;
 
 std::uint32_t variable_hash(const ast::Node& scope, std::uint32_t name_hash) {
   constexpr std::uint32_t kGoldenRatio = 0x9E3779B1;

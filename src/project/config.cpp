@@ -8,6 +8,7 @@
 #include "project/files.hpp"
 #include "project/text_file.hpp"
 #include "project/toml.hpp"
+#include "support/error.hpp"
 #include "support/files.hpp"
 
 namespace tpuport::project {

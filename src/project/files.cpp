@@ -7,8 +7,10 @@
 #include <ranges>
 #include <utility>
 
+#include "project/limits.hpp"
 #include "project/patterns.hpp"
 #include "project/text_file.hpp"
+#include "python/limits.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/parallel.hpp"
@@ -20,9 +22,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::size_t kSniffedBytes = 1024;
-constexpr std::uintmax_t kMaxSourceMebibytes = 16;
-/// Notebooks hold their plots.
-constexpr std::uintmax_t kMaxNotebookMebibytes = 128;
 
 bool has(const fs::path& folder, const char* name) {
   std::error_code ignored;
@@ -42,8 +41,16 @@ bool is_read_whole(FileKind kind) {
   return kind != input_deck && kind != data && kind != text && kind != other;
 }
 
+std::size_t mebibytes_allowed(FileKind kind) {
+  using enum FileKind;
+  if (kind == requirements || kind == pyproject || kind == setup_cfg || kind == pipfile) {
+    return kMaxManifestMebibytes;
+  }
+  return kind == notebook ? python::kMaxNotebookMebibytes : python::kMaxSourceMebibytes;
+}
+
 std::optional<std::string> obstacle_to_reading(const fs::path& path, FileKind kind) {
-  const auto limit = kind == FileKind::notebook ? kMaxNotebookMebibytes : kMaxSourceMebibytes;
+  const std::size_t limit = mebibytes_allowed(kind);
   try {
     if (looks_binary(support::read_file(path, kSniffedBytes))) return "it is a binary file";
   } catch (const support::Error&) {

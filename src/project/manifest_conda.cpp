@@ -21,6 +21,7 @@ Requirements requirements_in_conda_environment(const std::string& text) {
   // Other YAML is not parsed at all: much of it is templates, which are not valid.
   static const RE2 key(R"((?m)^["']?dependencies["']?\s*:)");
   if (!RE2::PartialMatch(text, key)) return {};
+  require_manifest_size(text);
   Requirements list;
   try {
     const YAML::Node document = YAML::Load(text);

@@ -1,10 +1,13 @@
 #include "project/manifests.hpp"
 
+#include <fmt/format.h>
 #include <re2/re2.h>
 
 #include <set>
 
+#include "project/limits.hpp"
 #include "project/text_file.hpp"
+#include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
 
@@ -12,8 +15,6 @@ namespace tpuport::project {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr std::size_t kMaxIncludedBytes = std::size_t{1} << 20U;
 
 void set_path(Requirements& requirements, const fs::path& path) {
   for (Requirement& requirement : requirements) {
@@ -40,13 +41,20 @@ std::optional<Requirement> parse_listed_requirement(const std::string& line) {
                                    : parse_conda_requirement(line);
 }
 
-Requirements read_pip_file(const fs::path& path, std::set<fs::path>& seen) {
+Requirements read_pip_file(const fs::path& path, std::set<fs::path>& seen, int depth = 0) {
   static const RE2 include(R"((?:-r|--requirement)[\s=]*(\S.*?)\s*)");
   std::error_code ignored;
   if (!fs::is_regular_file(path, ignored) || !seen.insert(fs::canonical(path)).second) return {};
 
+  if (depth > kMaxIncludeDepth) {
+    throw support::Error(fmt::format("its -r lines lead more than {} files deep", kMaxIncludeDepth),
+                         "Join some of those files.");
+  }
+
   Requirements requirements;
-  const std::string text = read_text(path, kMaxIncludedBytes);
+  const std::string bytes = support::read_file(path, kMaxManifestBytes + 1);
+  require_manifest_size(bytes);
+  const std::string text = decode_text(bytes);
   const auto lines = support::split_lines(text);
   for (std::size_t next = 0; next < lines.size();) {
     const std::size_t number = next + 1;
@@ -57,7 +65,8 @@ Requirements read_pip_file(const fs::path& path, std::set<fs::path>& seen) {
     }
     line = bare_line(std::move(line));
     if (std::string name; RE2::FullMatch(line, include, &name)) {
-      const auto included = read_pip_file(support::absolute_path(path.parent_path() / name), seen);
+      const auto included =
+          read_pip_file(support::absolute_path(path.parent_path() / name), seen, depth + 1);
       requirements.insert(requirements.end(), included.begin(), included.end());
     } else {
       add_requirement(requirements, parse_listed_requirement(line), number);
@@ -89,6 +98,12 @@ Requirements read_by_kind(const fs::path& path, FileKind kind) {
 }
 
 }  // namespace
+
+void require_manifest_size(std::string_view text) {
+  if (text.size() <= kMaxManifestBytes) return;
+  throw support::Error(fmt::format("it is larger than {} MiB", kMaxManifestMebibytes),
+                       "Split it, or move what is not about packages to another file.");
+}
 
 Requirements read_requirements(const fs::path& path, FileKind kind) {
   Requirements requirements = read_by_kind(path, kind);

@@ -30,4 +30,7 @@ Requirements requirements_in_conda_environment(const std::string& text);
 void add_requirement(Requirements& list, std::optional<Requirement> requirement, std::size_t line,
                      std::string_view group = {});
 
+/// Throws a `support::Error` for a list of packages or settings that is too large to parse.
+void require_manifest_size(std::string_view text);
+
 }  // namespace tpuport::project

@@ -9,6 +9,7 @@
 
 #include "project/toml.hpp"
 #include "python/json_outline.hpp"
+#include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
 

@@ -87,6 +87,9 @@ class Scanner {
       }
       JsonValue child = value(depth);
       if (depth <= kept_depth_) {
+        if (++kept_ > kMaxNotebookValues) {
+          fail(fmt::format("more than {} cells, lines and outputs", kMaxNotebookValues));
+        }
         child.key = key;
         parent.children.push_back(std::move(child));
       }
@@ -143,6 +146,7 @@ class Scanner {
 
   std::string_view json_;
   std::size_t kept_depth_;
+  std::size_t kept_ = 0;
   std::size_t at_ = 0;
 };
 

@@ -66,7 +66,27 @@ const JsonValue& cells_of(const JsonValue& root) {
   throw broken("it has no list of cells");
 }
 
+std::span<const JsonValue> strings_of(const JsonValue& source) {
+  return source.type == Type::Array ? std::span(source.children) : std::span(&source, 1);
+}
+
 }  // namespace
+
+std::map<std::uint32_t, std::string> code_cells_in(std::string_view bytes) {
+  const JsonValue root = outline(bytes);
+  std::map<std::uint32_t, std::string> texts;
+  std::uint32_t number = 0;
+  for (const JsonValue& cell : cells_of(root).children) {
+    ++number;
+    if (spelling_of(cell["cell_type"], bytes) != "code") {
+      continue;
+    }
+    for (const JsonValue& string : strings_of(cell["source"])) {
+      texts[number] += decode_json_string(spelling_of(string, bytes));
+    }
+  }
+  return texts;
+}
 
 Notebook::Notebook(std::string bytes) : bytes_(std::move(bytes)) {
   const JsonValue root = outline(bytes_);
@@ -92,7 +112,7 @@ Notebook::Notebook(std::string bytes) : bytes_(std::move(bytes)) {
 
 void Notebook::add_cell(std::uint32_t number, const JsonValue& source, std::string& joined) {
   const bool is_list = source.type == Type::Array;
-  const auto strings = is_list ? std::span(source.children) : std::span(&source, 1);
+  const auto strings = strings_of(source);
   Cell cell{.number = number};
   for (const JsonValue& string : strings) {
     if (string.type != Type::String) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <span>
 #include <string>
 #include <utility>
@@ -43,6 +44,9 @@ class ForeignKernel : public support::Error {
  private:
   std::string language_;
 };
+
+/// The text of each code cell by its number, in any language. Throws as `Notebook` does.
+std::map<std::uint32_t, std::string> code_cells_in(std::string_view bytes);
 
 /// A Jupyter notebook as one Python source, and the way back to its bytes.
 class Notebook {

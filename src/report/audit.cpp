@@ -76,7 +76,8 @@ std::string entries_text(const audit::Workload& workload, Painter paint) {
   // One row says what the verdict has said, and so do rows that are all alike.
   const auto is_like_first = [&](const audit::Entry& entry) {
     const audit::Entry& first = workload.entries.front();
-    return entry.verdict == first.verdict && entry.evidence[0].technology == first.evidence[0].technology;
+    return entry.verdict == first.verdict &&
+           entry.evidence[0].technology == first.evidence[0].technology;
   };
   if (std::ranges::all_of(workload.entries, is_like_first)) return "";
   std::vector<const audit::Entry*> entries;

@@ -93,7 +93,8 @@ bool is_before_barrier(const Program& program, const HotRead& read, Barrier barr
   if (barrier.exists && *position + 1 == barrier.after) return false;
   const std::size_t start = *position < barrier.after ? 0 : barrier.after;
   // A statement after the barrier that runs the model again, as a periodic test does, is its own.
-  return has(effects.of(body.subspan(start, *position - start + (start == 0 ? 1 : 0))), kWork);
+  return std::ranges::any_of(body.subspan(start, *position - start + (start == 0 ? 1 : 0)),
+                             [&](auto* statement) { return has(effects.of(*statement), kWork); });
 }
 
 }  // namespace tpuport::rules

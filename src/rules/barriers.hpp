@@ -3,6 +3,7 @@
 // Where a step loop's barrier is, or belongs.
 
 #include <cstddef>
+#include <map>
 #include <optional>
 
 #include "program/loops.hpp"
@@ -21,6 +22,22 @@ struct Barrier {
 
 /// None if torch_xla's own loader makes the barriers.
 std::optional<Barrier> barrier_of(const program::Program& program, const program::StepLoop& loop);
+
+/// `barrier_of`, for a rule that asks once for each read.
+class Barriers {
+ public:
+  explicit Barriers(const program::Program& program) : program_(program) {}
+
+  std::optional<Barrier> of(const program::StepLoop& loop) {
+    const auto [entry, is_new] = known_.try_emplace(&loop);
+    if (is_new) entry->second = barrier_of(program_, loop);
+    return entry->second;
+  }
+
+ private:
+  const program::Program& program_;
+  std::map<const program::StepLoop*, std::optional<Barrier>> known_;
+};
 
 /// Whether work of the same iteration is still pending when the read happens.
 bool is_before_barrier(const program::Program& program, const program::HotRead& read,

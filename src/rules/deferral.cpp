@@ -33,9 +33,9 @@ class Planner {
 
  private:
   bool follow_all(const Destinations& next) {
-    return !next.escapes && std::ranges::all_of(next.expressions, [this](const ast::Expr* holder) {
-      return follow(*holder);
-    });
+    return !next.escapes && next.expressions.size() <= kMaxFollowed &&
+           std::ranges::all_of(next.expressions,
+                               [this](const ast::Expr* holder) { return follow(*holder); });
   }
 
   bool follow(const ast::Expr& holder) {
@@ -104,11 +104,8 @@ class Planner {
   bool follow_record_use(const ast::Expr& use) {
     if (is_given_to_runtime(use)) return true;
     if (is_formatted(program_, use)) return !is_too_early(use);
-    const ast::Call* call = method_call_on(use);
-    const bool only_looks = call != nullptr
-                                ? is_one_of(method_name(*call), {"items", "values", "get", "copy"})
-                                : is<ast::Name>(&use) && !may_change(program_, *as<ast::Name>(&use));
-    return only_looks && settle_copy(use);
+    const auto* name = as<ast::Name>(&use);
+    return name != nullptr && !may_change(program_, *name) && settle_copy(use);
   }
 
   bool follow_arithmetic(const ast::Expr& operand) {

@@ -20,6 +20,12 @@ struct Exits {
   bool on_continue = false;
 };
 
+/// The nodes are in the order of their indices, in which a subtree is one stretch.
+bool holds_any(const ast::Node& code, const std::vector<const ast::Node*>& nodes) {
+  const auto first = std::ranges::lower_bound(nodes, code.index, {}, &ast::Node::index);
+  return first != nodes.end() && is_within(**first, code);
+}
+
 /// Walks one function backwards, for one variable.
 class Liveness {
  public:
@@ -29,6 +35,11 @@ class Liveness {
       const bool reads = name->context != ast::Context::Store || is<ast::AugAssign>(name->parent);
       if (reads && !only_lists_state(*name)) reads_.push_back(name);
     }
+    for (const Binding& binding : variable) {
+      // An assignment inside an expression may be skipped, so it does not count.
+      if (!is<ast::NamedExpr>(binding.site->parent)) sites_.push_back(binding.site);
+    }
+    std::ranges::sort(sites_, {}, &ast::Node::index);
     is_new_in_loop_ = std::ranges::none_of(
         variable, [&](const Binding& binding) { return binding.site->index < loop.index; });
   }
@@ -47,18 +58,9 @@ class Liveness {
   }
 
  private:
-  bool reads(const ast::Node* code) const {
-    return code != nullptr && std::ranges::any_of(reads_, [&](const ast::Node* read) {
-             return is_within(*read, *code);
-           });
-  }
+  bool reads(const ast::Node* code) const { return code != nullptr && holds_any(*code, reads_); }
 
-  /// An assignment inside an expression may be skipped, so it does not count.
-  [[nodiscard]] bool assigns(const ast::Node& code) const {
-    return std::ranges::any_of(variable_, [&](const Binding& binding) {
-      return is_within(*binding.site, code) && !is<ast::NamedExpr>(binding.site->parent);
-    });
-  }
+  [[nodiscard]] bool assigns(const ast::Node& code) const { return holds_any(code, sites_); }
 
   [[nodiscard]] bool is_target_of(const ast::Stmt& loop) const {
     const auto* repeated = as<ast::For>(&loop);
@@ -133,6 +135,7 @@ class Liveness {
   const ast::Stmt& loop_;
   std::span<const Binding> variable_;
   std::vector<const ast::Node*> reads_;
+  std::vector<const ast::Node*> sites_;
   bool is_new_in_loop_ = false;
   bool at_head_ = true;
   bool at_body_ = true;

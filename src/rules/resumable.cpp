@@ -269,7 +269,8 @@ Rewrite extend_resumable(const Program& program, const ast::Stmt& loop, const Re
   std::vector lines = {restoring_code(file, loop, holder, with(listed, missing.variables))};
   if (ported.restoring != nullptr) return fix.replace(*ported.restoring, lines.front());
   if (assignment == nullptr) {
-    const std::vector arguments = {as_operand(file, *argument(*ported.call, 0)), "state=" + objects};
+    const std::vector arguments = {as_operand(file, *argument(*ported.call, 0)),
+                                   "state=" + objects};
     lines.insert(lines.begin(),
                  call_beside(file, loop, holder + " = " + fix.name("resumable"), arguments));
     fix.replace(*ported.call, holder);

@@ -16,13 +16,6 @@ bool is_elementwise(std::string_view name) {
                           "relu", "clamp", "float", "long", "detach", "neg", "eq", "ne"});
 }
 
-bool is_standard_loss(std::string_view name) {
-  return is_in_package(name, "torch.nn.functional") &&
-         is_one_of(last_name(name),
-                   {"mse_loss", "l1_loss", "smooth_l1_loss", "huber_loss", "cross_entropy",
-                    "nll_loss", "binary_cross_entropy", "binary_cross_entropy_with_logits"});
-}
-
 /// The function that `operand` is given to, or the method called on it, as torch names it.
 std::string_view torch_operation(const Program& program, const ast::Expr& operand,
                                  const ast::Call*& call) {
@@ -48,6 +41,13 @@ bool is_reduced(const Program& program, const ast::Expr& operand) {
 
 }  // namespace
 
+bool is_standard_loss(std::string_view name) {
+  return is_in_package(name, "torch.nn.functional") &&
+         is_one_of(last_name(name),
+                   {"mse_loss", "l1_loss", "smooth_l1_loss", "huber_loss", "cross_entropy",
+                    "nll_loss", "binary_cross_entropy", "binary_cross_entropy_with_logits"});
+}
+
 bool is_only_reduced(const Program& program, const ast::Expr& selection) {
   const auto elementwise = [&](const ast::Expr& operand) -> const ast::Node* {
     const auto* operation = as<ast::BinOp>(operand.parent);
@@ -62,6 +62,11 @@ bool is_only_reduced(const Program& program, const ast::Expr& selection) {
   return !uses.escapes && !uses.expressions.empty() &&
          std::ranges::all_of(uses.expressions,
                              [&](auto* use) { return is_reduced(program, *use); });
+}
+
+bool is_sliced(const Program& program, const ast::Subscript& access) {
+  const auto* wrapper = as<ast::Call>(access.value);
+  return wrapper != nullptr && program.callee_name(*wrapper) == "anydevice.sliced";
 }
 
 bool is_written_through(const Program& program, const ast::Subscript& view) {

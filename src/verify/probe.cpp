@@ -9,6 +9,7 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "project/secrets.hpp"
 #include "support/embedded.hpp"
 #include "support/process.hpp"
 #include "support/text.hpp"
@@ -122,7 +123,8 @@ std::map<std::string, std::optional<std::string>> shared_environment(const Scrip
 
 std::string describe(const Failure& failure) {
   const auto lines = support::split_lines(support::trim(failure.text));
-  return lines.empty() ? failure.name : fmt::format("{}: {}", failure.name, lines.front());
+  return lines.empty() ? failure.name
+                       : fmt::format("{}: {}", failure.name, project::mask_secrets(lines.front()));
 }
 
 bool has_tpu() {
@@ -139,9 +141,7 @@ bool has_tpu() {
 }
 
 Probe::Probe(const fs::path& python, ScriptLine script, Clock::time_point deadline)
-    : script_(std::move(script)),
-      deadline_(deadline),
-      bytecode_(bytecode_folder(scratch_.path())) {
+    : script_(std::move(script)), deadline_(deadline), bytecode_(bytecode_folder(scratch_.path())) {
   for (const support::EmbeddedFile& file : support::embedded_files("probe/")) {
     support::write_file(scratch_.path() / fmt::format("tpuport_{}", file.path), file.text);
   }
@@ -152,7 +152,7 @@ Probe::Probe(const fs::path& python, ScriptLine script, Clock::time_point deadli
 
 // An overlay leaves folders that their owner may not enter, and so could not remove.
 Probe::~Probe() {
-  starter_.reset();
+  finish();
   std::error_code error;
   for (fs::recursive_directory_iterator entry(scratch_.path(), error); entry != end(entry);
        entry.increment(error)) {

@@ -110,6 +110,8 @@ class Probe {
   [[nodiscard]] bool is_jax() const { return script_.stack == env::Stack::jax; }
   /// The run's folder lasts as long as this object.
   Run run(const Plan& plan, const Enough& enough);
+  /// Frees the memory of its Python. The runs' folders stay, but no run may follow.
+  void finish() { starter_.reset(); }
 
  private:
   [[nodiscard]] std::string plan_text(const Plan& plan, const std::filesystem::path& folder) const;

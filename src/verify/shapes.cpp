@@ -150,7 +150,8 @@ std::string spell(const Json& value, bool is_top = false) {
   std::string text =
       fmt::format("{}[{}]", value.at("dtype").get<std::string>(), fmt::join(parts, ","));
   if (!value.contains("range")) return text;
-  return fmt::format("{} in {}..{}", text, value["range"][0].dump(), value["range"][1].dump());
+  return fmt::format("{} in {}..{}", text, value["range"].at(0).dump(),
+                     value["range"].at(1).dump());
 }
 
 }  // namespace
@@ -167,8 +168,12 @@ std::string recorded_shapes(const Trace& trace) {
   // A source is recorded again when a later batch widens its ranges.
   std::map<int, std::string> sources;
   for (const Event& event : trace.all(Kind::shapes)) {
-    const std::string value = spell(Json::parse(event.text), true);
-    sources[event.id] = event.name.empty() ? value : fmt::format("{} = {}", event.name, value);
+    try {
+      const std::string value = spell(Json::parse(event.text), true);
+      sources[event.id] = event.name.empty() ? value : fmt::format("{} = {}", event.name, value);
+    } catch (const Json::exception&) {
+      return {};  // Without one source, the rest would describe another script.
+    }
   }
   return fmt::to_string(fmt::join(sources | std::views::values, "; "));
 }

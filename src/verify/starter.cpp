@@ -1,12 +1,17 @@
 #include "verify/starter.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <chrono>
+#include <cstring>
 #include <fstream>
 #include <iterator>
 #include <utility>
 
+#include "support/error.hpp"
 #include "support/files.hpp"
+#include "support/text.hpp"
 
 namespace tpuport::verify {
 namespace {
@@ -29,6 +34,15 @@ support::Outcome outcome_in(const fs::path& folder) {
           .output = end_of(folder / "output")};
 }
 
+support::Error lost(const support::Outcome& outcome) {
+  const auto lines = support::split_lines(support::trim(outcome.output));
+  const std::string reason = outcome.signal != 0 ? strsignal(outcome.signal)
+                             : lines.empty()     ? fmt::format("exit status {}", outcome.exit_code)
+                                                 : std::string(lines.back());
+  return {fmt::format("the Python that starts the script's runs has ended: {}", reason),
+          "Check that this Python imports its framework, and that memory did not run out."};
+}
+
 }  // namespace
 
 Starter::Starter(support::Command command) {
@@ -47,7 +61,7 @@ support::Outcome Starter::wait_for(const fs::path& folder,
   const std::shared_future<support::Outcome> process = process_;  // Each thread needs its own.
   bool is_stopping = false;
   while (!fs::exists(folder / "status")) {
-    if (process.wait_for(kTick) == std::future_status::ready) return process.get();
+    if (process.wait_for(kTick) == std::future_status::ready) throw lost(process.get());
     if (is_stopping || keep_running()) continue;
     is_stopping = true;
     support::write_file(folder / "stop", "");

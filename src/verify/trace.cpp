@@ -1,9 +1,12 @@
 #include "verify/trace.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <limits>
 #include <nlohmann/json.hpp>
 
+#include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
 
@@ -11,6 +14,11 @@ namespace tpuport::verify {
 namespace {
 
 using nlohmann::json;
+
+support::Error damaged(std::string_view cause) {
+  return {fmt::format("the record of the script's run is damaged: {}", cause),
+          "Check that the temporary folder has room, and run this again."};
+}
 
 Kind kind_named(const std::string& name) {
   static const std::map<std::string, Kind> kinds = {
@@ -128,7 +136,15 @@ const NamedTensor* Snapshot::find(std::string_view key) const {
 void Trace::append(std::string_view bytes) {
   unfinished_line_ += bytes;
   const std::size_t complete = unfinished_line_.rfind('\n') + 1;
-  for (const auto line : support::split_lines({unfinished_line_.data(), complete})) add_line(line);
+  try {
+    for (const auto line : support::split_lines({unfinished_line_.data(), complete})) {
+      add_line(line);
+    }
+  } catch (const json::exception& error) {
+    throw damaged(error.what());
+  } catch (const std::out_of_range&) {
+    throw damaged("an event is of no known kind");
+  }
   unfinished_line_.erase(0, complete);
 }
 

@@ -57,6 +57,18 @@ def test_four_chips_share_the_global_batch_of_a_torchrun_line(data_parallel):
         assert step["loss"] == pytest.approx(step["reference_loss"], rel=1e-5)
 
 
+def test_a_summed_loss_trains_as_under_ddp(ported, repository):
+    """DDP averages the sums of two ranks of 16 rows, which is 16 times the mean loss."""
+    text = (repository / "tests/cases/data_parallel.py").read_text()
+    line = ("--chips", 4, "--steps", 3, "torchrun", "--nproc_per_node", 2, "train.py")
+    _, mean = ported(text)("verify", *line)
+    text = text.replace("yb.to(gpu))", "yb.to(gpu), reduction='sum')")
+    _, summed = ported(text.replace("lr=0.2", "lr=0.2 / 16"))("verify", *line)
+    assert [step["loss"] / 32 for step in summed["steps"]] == pytest.approx(
+        [step["loss"] for step in mean["steps"]], rel=1e-4
+    )
+
+
 def test_work_that_every_chip_repeats_is_a_fault(ported):
     run = ported(WIDE.replace("1024", "8").replace("2048", "8"))
     code, result = run("verify", "--chips", 4, "--steps", 2, "train.py", 1)

@@ -35,10 +35,14 @@ def build(tpuport, tmp_path_factory):
         "TPUPORT_CACHE_DIR": str(index / "cache"),
         "TPUPORT_TORCH_BUILD": "auto",
         "UV_CACHE_DIR": str(index / "uv"),
-        "UV_FIND_LINKS": str(index),
         "UV_OFFLINE": "1",
     }
-    return lambda *more: tpuport.json("env", "--python", sys.executable, *more, env=settings)
+
+    def run(*more, also_from=index):
+        links = {"UV_FIND_LINKS": f"{index},{also_from}"}
+        return tpuport.json("env", "--python", sys.executable, *more, env=settings | links)
+
+    return run
 
 
 def plan(tpuport, *arguments):
@@ -72,6 +76,35 @@ def test_an_impossible_pin_names_the_way_out(build, tmp_path):
     assert code == 2
     assert "--unpinned" in document["error"]["next_step"]
     assert build("--unpinned")[0] == 0
+
+
+def test_a_release_too_old_for_any_supported_python_gives_way(tpuport, tmp_path):
+    (tmp_path / "requirements.txt").write_text("torch\nnumpy==1.16.4\nscipy==1.11.0\n")
+    assert {"numpy", "scipy==1.11.0"} <= set(plan(tpuport)["packages"])
+
+
+def test_an_old_setup_script_gets_a_setuptools_with_pkg_resources(build, tmp_path):
+    """Its back end stands in for a setup.py that imports pkg_resources."""
+    index, old = tmp_path / "index", tmp_path / "old"
+    index.mkdir()
+    old.mkdir()
+    write_wheel(index, "setuptools", "82.0")
+    write_wheel(old, "old", "1.0")
+    (old / "pyproject.toml").write_text(
+        '[build-system]\nrequires = ["setuptools"]\nbuild-backend = "end"\nbackend-path = ["."]\n'
+    )
+    (old / "end.py").write_text(
+        "import shutil, setuptools\n"
+        "if setuptools.__version__ == '82.0':\n"
+        "    import pkg_resources\n"
+        "def build_wheel(folder, *_):\n"
+        "    shutil.copy('old-1.0-py3-none-any.whl', folder)\n"
+        "    return 'old-1.0-py3-none-any.whl'\n"
+    )
+    (tmp_path / "requirements.txt").write_text(f"torch\nold @ {old.as_uri()}\n")
+    code, result = build(also_from=index)
+    assert code == 0
+    subprocess.run([result["python"], "-c", "import old"], check=True)
 
 
 def test_refuses_a_folder_that_holds_other_files(build, tmp_path):

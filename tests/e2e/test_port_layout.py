@@ -52,6 +52,16 @@ def test_nested_scripts_run_from_anywhere(project, tmp_path):
     assert (tmp_path / "demos/gan/run.py").read_text().count("# tpuport:") == 1
 
 
+@pytest.mark.parametrize(("name", "has_path_line"), [("'nets.' + kind", False), ("'json'", True)])
+def test_a_module_loaded_by_a_computed_name_needs_no_path_line(
+    project, tmp_path, name, has_path_line
+):
+    loader = f"import importlib\nkind = 'conv'\nimportlib.import_module({name})\n"
+    project({"train.py": loader + SCRIPT, "nets/conv.py": MODULE})
+    assert ("sys.path" in (tmp_path / "nets/conv.py").read_text()) == has_path_line
+    assert runs(tmp_path, "train.py")
+
+
 def test_the_path_line_takes_no_name_from_the_script(project, tmp_path):
     project({"a/run.py": "from math import pi as os\n" + SCRIPT + "assert os > 3\n"})
     assert runs(tmp_path / "a", "run.py")

@@ -281,6 +281,16 @@ def test_no_verdict(verify, text, options, cause):
     assert cause in result["findings"][0]["message"]
 
 
+def test_a_python_that_dies_before_the_script_is_not_the_script_s_fault(
+    tpuport, xla_python, write_files, tmp_path
+):
+    write_files({"train.py": training(), "broken/sympy.py": "import os\nos.abort()"})
+    broken = {"PYTHONPATH": str(tmp_path / "broken")}
+    code, result = tpuport.json("verify", "--python", xla_python, "train.py", env=broken)
+    assert code == 2
+    assert "starts the script's runs has ended: Aborted" in result["error"]["cause"]
+
+
 def test_text_report_has_the_table_the_limits_and_the_next_command(tpuport, xla_python, tmp_path):
     (tmp_path / "train.py").write_text(training(steps=10**9))
     result = tpuport("verify", "--python", xla_python, "--steps", 3, "train.py", "--steps", "a b")

@@ -33,10 +33,6 @@ def functions(repository):
     return (f"anydevice {name}" for name in ast.literal_eval(table))
 
 
-def test_public_names_are_pinned(tpuport, repository, tmp_path):
+def test_public_names_are_pinned(tpuport, repository, assert_pinned):
     names = {*commands(tpuport), *rules(tpuport), *tools(tpuport), *functions(repository)}
-    pinned = set(PINNED.read_text().splitlines())
-    assert pinned <= names, "programs rely on these, so they must keep working"
-    updated = tmp_path / PINNED.name
-    updated.write_text("".join(f"{name}\n" for name in sorted(names)))
-    assert names <= pinned, f"to make these public, copy {updated} over {PINNED}"
+    assert_pinned(names, PINNED)

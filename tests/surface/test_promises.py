@@ -27,7 +27,9 @@ def facts_of(schema, place):
     if "items" in schema:
         yield from facts_of(schema["items"], f"{place}[]")
     for key, field in schema.get("properties", {}).items():
-        yield from facts_of(field, f"{place}.{key}{'' if key in schema.get('required', ()) else '?'}")
+        yield from facts_of(
+            field, f"{place}.{key}{'' if key in schema.get('required', ()) else '?'}"
+        )
     for name, definition in schema.get("$defs", {}).items():
         yield from facts_of(definition, f"{place}#{name}")
 

@@ -210,7 +210,6 @@ if TYPE_CHECKING:
     from ._masks import assign as assign
     from ._masks import masked_select as masked_select
     from ._masks import select as select
-    from ._ranks import summed as summed
     from ._numbers import as_float as as_float
     from ._numbers import item as item
     from ._numbers import number as number
@@ -238,6 +237,7 @@ if TYPE_CHECKING:
     from ._random import manual_seed as manual_seed
     from ._random import set_rng_state as set_rng_state
     from ._random import set_rng_state_all as set_rng_state_all
+    from ._ranks import summed as summed
     from ._resume import add_checkpoint_arguments as add_checkpoint_arguments
     from ._resume import resumable as resumable
     from ._resume import tracked as tracked

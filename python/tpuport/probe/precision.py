@@ -68,8 +68,9 @@ def fix_for_comparison(trace: Trace, *, autocast: bool) -> None:
     _wrap_autocast(trace, allowed=autocast)
     # The CPU is the judge, so it takes its plainest kernels. oneDNN gives some convolutions a wrong
     # gradient (one input channel and a kernel 16 wide, in torch 2.9), and NNPACK's round coarsely.
-    torch._C._set_mkldnn_enabled(False)
-    torch._C._set_nnpack_enabled(False)
+    for switch in ("_set_mkldnn_enabled", "_set_nnpack_enabled"):
+        if hasattr(torch._C, switch):
+            getattr(torch._C, switch)(False)
 
     @around(torch.amp.GradScaler, "__init__")
     def make_scaler(original: Function, scaler: Any, *args: Any, **kwargs: Any) -> None:

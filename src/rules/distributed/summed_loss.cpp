@@ -1,11 +1,14 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <span>
+#include <unordered_set>
 
 #include "program/flow.hpp"
 #include "program/references.hpp"
 #include "rules/check.hpp"
 #include "rules/frameworks.hpp"
+#include "rules/tensor_parts.hpp"
 
 namespace tpuport::rules {
 namespace {
@@ -22,8 +25,15 @@ the mean of those sums. On several chips, one process takes the batches of all N
 
 `summed` keeps the value, and divides its gradient by the number of ranks that the process stands for.
 Anywhere else it does nothing. A sum that is then divided, or is scaled by anything but a literal or
-a setting, may be a mean, and is not reported.
+a setting, may be a mean, and is not reported. Beside a term that is not known to be a sum or a mean,
+it is reported and not changed.
 )md";
+
+constexpr std::size_t kMostAssignments = 50;
+
+bool adds(ast::BinaryOperator op) {
+  return op == ast::BinaryOperator::Add || op == ast::BinaryOperator::Sub;
+}
 
 bool asks_for_sum(const ast::Call& call) {
   return string_literal(keyword_argument(call, "reduction")) == "sum" ||
@@ -36,7 +46,8 @@ std::vector<const ast::Call*> summing_calls(const Program& program) {
     if (const ast::Call* call = method_call_on(criterion))
       return is_one_of(method_name(*call), {"to", "cuda"}) ? call : nullptr;
     const ast::Call* call = call_taking(criterion);
-    return call != nullptr && program.callee_name(*call).starts_with("anydevice.to") ? call : nullptr;
+    return call != nullptr && program.callee_name(*call).starts_with("anydevice.to") ? call
+                                                                                     : nullptr;
   };
   std::vector<const ast::Call*> calls;
   for (const ast::Expr* reference : references_into(program, "torch.nn")) {
@@ -62,10 +73,10 @@ bool is_fixed_weight(const Program& program, const ast::Expr& factor) {
 const ast::Node* still_summed(const Program& program, const ast::Expr& operand) {
   using ast::BinaryOperator;
   if (const auto* update = as<ast::AugAssign>(operand.parent))
-    return update->op == BinaryOperator::Add || update->op == BinaryOperator::Sub ? update : nullptr;
+    return adds(update->op) ? update : nullptr;
   if (const auto* operation = as<ast::BinOp>(operand.parent)) {
     const ast::Expr& other = operation->left == &operand ? *operation->right : *operation->left;
-    const bool keeps = operation->op == BinaryOperator::Add || operation->op == BinaryOperator::Sub ||
+    const bool keeps = adds(operation->op) ||
                        (operation->op == BinaryOperator::Mult && is_fixed_weight(program, other));
     return keeps ? operation : nullptr;
   }
@@ -73,16 +84,64 @@ const ast::Node* still_summed(const Program& program, const ast::Expr& operand) 
   return call != nullptr && method_name(*call) == "scale" ? call : nullptr;
 }
 
-bool is_trained_on(const Program& program, const ast::Call& sum) {
-  const Destinations uses =
-      consumers_of(program, sum, [&](const ast::Expr& operand) { return still_summed(program, operand); });
-  const auto is_rescaled = [](const ast::Expr* use) { return is<ast::AugAssign>(use->parent); };
-  return std::ranges::none_of(uses.expressions, is_rescaled) &&
-         std::ranges::any_of(uses.expressions, [](const ast::Expr* use) {
-           const ast::Call* call = method_call_on(*use);
-           return call != nullptr && method_name(*call) == "backward";
-         });
+/// The losses on which `backward` is called, and of which the sum is a term.
+std::vector<const ast::Expr*> losses_trained_on(const Program& program, const ast::Call& sum) {
+  const auto follow = [&](const ast::Expr& operand) { return still_summed(program, operand); };
+  std::vector<const ast::Expr*> losses;
+  for (const ast::Expr* use : consumers_of(program, sum, follow).expressions) {
+    if (is<ast::AugAssign>(use->parent)) return {};
+    const ast::Call* call = method_call_on(*use);
+    if (call != nullptr && method_name(*call) == "backward") losses.push_back(use);
+  }
+  return losses;
 }
+
+/// Whether each term of a loss is a mean or one of `sums`. Dividing only some of its sums would
+/// change what it trains for.
+class KnownTerms {
+ public:
+  KnownTerms(const Program& program, std::span<const ast::Call* const> sums)
+      : program_(program), sums_(sums) {}
+
+  bool make_up(const ast::Expr& loss) {
+    using ast::BinaryOperator;
+    if (const auto* name = as<ast::Name>(&loss)) return make_up_each_value(*name);
+    if (const auto* call = as<ast::Call>(&loss)) return is_known(*call);
+    const auto* operation = as<ast::BinOp>(&loss);
+    if (operation == nullptr) return is<ast::Constant>(&loss);
+    const ast::Expr& left = *operation->left;
+    const ast::Expr& right = *operation->right;
+    if (adds(operation->op)) return make_up(left) && make_up(right);
+    return operation->op == BinaryOperator::Mult &&
+           (is_fixed_weight(program_, left) ? make_up(right)
+                                            : is_fixed_weight(program_, right) && make_up(left));
+  }
+
+ private:
+  bool is_known(const ast::Call& call) {
+    const std::string_view callee = program_.callee_name(call);
+    if (method_name(call) == "scale" && call.args.size() == 1) return make_up(*call.args.front());
+    return std::ranges::count(sums_, &call) > 0 || callee == "anydevice.summed" ||
+           method_name(call) == "mean" ||
+           (is_standard_loss(callee) && keyword_argument(call, "reduction") == nullptr);
+  }
+
+  bool make_up_each_value(const ast::Name& name) {
+    const auto sites = program_.file_of(name).scopes().reaching(name);
+    return !sites.empty() && std::ranges::all_of(sites, [this](const ast::Node* site) {
+      if (!seen_.insert(site).second) return true;
+      if (seen_.size() > kMostAssignments) return false;
+      if (const ast::Expr* value = assigned_value(*site)) return make_up(*value);
+      const auto* update = as<ast::AugAssign>(site->parent);
+      return update != nullptr && adds(update->op) && make_up(*update->value) &&
+             make_up(*update->target);
+    });
+  }
+
+  const Program& program_;
+  std::span<const ast::Call* const> sums_;
+  std::unordered_set<const ast::Node*> seen_;
+};
 
 void run(Context& context) {
   const Program& program = context.program();
@@ -93,14 +152,24 @@ void run(Context& context) {
       references_to(program, {"torch.nn.parallel.DistributedDataParallel",
                               "torch.nn.parallel.distributed.DistributedDataParallel",
                               "anydevice.DistributedDataParallel"});
-  for (const ast::Call* sum : summing_calls(program)) {
-    if (!is_trained_on(program, *sum)) continue;
+  const std::vector<const ast::Call*> sums = summing_calls(program);
+  for (const ast::Call* sum : sums) {
+    const auto losses = losses_trained_on(program, *sum);
+    if (losses.empty()) continue;
     const FileSet files = program_around(program, program.file_of(*sum));
     if (!is_any_in(program, samplers, files) || !is_any_in(program, wrappers, files)) continue;
-    context.report(*sum,
-                   fmt::format("{} sums over the batch, so in place of N ranks it has N times the gradient",
-                               context.quote(*sum->func)),
-                   "Pass it through `anydevice.summed`.", context.rewrite(*sum).wrap(*sum, "summed"));
+    std::string message =
+        fmt::format("{} sums over the batch, so in place of N ranks it has N times the gradient",
+                    context.quote(*sum->func));
+    if (std::ranges::all_of(losses,
+                            [&](auto* loss) { return KnownTerms(program, sums).make_up(*loss); })) {
+      context.report(*sum, std::move(message), "Pass it through `anydevice.summed`.",
+                     context.rewrite(*sum).wrap(*sum, "summed"));
+    } else {
+      context.report(*sum, std::move(message),
+                     "Pass each term of the loss that is a sum over the batch through "
+                     "`anydevice.summed`.");
+    }
   }
 }
 

@@ -65,12 +65,24 @@ bool is_masked(const Program& program, const ast::Subscript& access) {
          !is<ast::Tuple>(access.slice) && program.value(*access.slice).may_be(Trait::mask);
 }
 
+bool is_on_device(const Program& program, const ast::Subscript& access) {
+  return program.value(*access.slice).may_be(Trait::device_tensor) ||
+         program.value(*access.value).may_be(Trait::device_tensor);
+}
+
+/// The source of `x[mask] = y[mask]` is reported with its target.
+bool is_covered_by_target(const Program& program, const ast::Subscript& access) {
+  return copied_selection(access.parent) == &access &&
+         is_on_device(program,
+                      *as<ast::Subscript>(as<ast::Assign>(access.parent)->targets.front()));
+}
+
 void check_access(Context& context, const ast::Subscript& access) {
   const Program& program = context.program();
-  if (!program.loops().heat(access) || copied_selection(access.parent) == &access) return;
-  const Value index = program.value(*access.slice);
-  const Value object = program.value(*access.value);
-  if (!index.may_be(Trait::device_tensor) && !object.may_be(Trait::device_tensor)) return;
+  if (!program.loops().heat(access) || !is_on_device(program, access) ||
+      is_covered_by_target(program, access)) {
+    return;
+  }
   context.report(access, fmt::format("the size of {} depends on the data", context.quote(access)),
                  "Keep the full shape: `torch.where(mask, x, 0).sum() / mask.sum()` for a mean, "
                  "`masked_fill` for an assignment.",

@@ -71,9 +71,7 @@ void check_access(Context& context, const ast::Subscript& access) {
   if (!was_seen_moving(program, access) && !changes_between_steps(program, *access.slice) &&
       !is_read_one_by_one(program, access))
     return;
-  const auto* wrapper = as<ast::Call>(access.value);
-  if (program.value(*access.value).may_be(Referent::Tag::container) ||
-      (wrapper != nullptr && program.callee_name(*wrapper) == "anydevice.sliced") ||
+  if (program.value(*access.value).may_be(Referent::Tag::container) || is_sliced(program, access) ||
       !program.loops().heat(access)) {
     return;
   }

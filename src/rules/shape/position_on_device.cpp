@@ -5,6 +5,7 @@
 #include "program/loops.hpp"
 #include "rules/check.hpp"
 #include "rules/hot_nodes.hpp"
+#include "rules/mutation.hpp"
 #include "rules/operations.hpp"
 #include "rules/tensor_parts.hpp"
 
@@ -72,18 +73,29 @@ bool has_index_on_device(const Program& program, const ast::Subscript& access) {
 }
 
 bool reads_its_position(const Program& program, const ast::Subscript& access) {
-  const auto* wrapper = as<ast::Call>(access.value);
   return loop_of(access) != nullptr &&
          (has_bound_on_device(program, access) || has_index_on_device(program, access)) &&
-         may_be_on_device(program, *access.value) &&
-         (wrapper == nullptr || program.callee_name(*wrapper) != "anydevice.sliced");
+         may_be_on_device(program, *access.value) && !is_sliced(program, access);
+}
+
+/// A view that is kept under a name would show a later write to its tensor, and a copy would not.
+bool outlives_a_write(const Program& program, const ast::Subscript& view) {
+  const auto* assignment = as<ast::Assign>(view.parent);
+  if (assignment == nullptr || is<ast::Subscript>(assignment->targets.front())) return false;
+  const auto* tensor = as<ast::Name>(view.value);
+  return tensor == nullptr ||
+         std::ranges::any_of(program.file_of(view).all<ast::Name>(), [&](const ast::Name* use) {
+           return use->id == tensor->id && use->index > tensor->index &&
+                  function_of(*use) == function_of(view) && may_change(program, *use);
+         });
 }
 
 bool can_stay_on_device(const Program& program, const ast::Subscript& access) {
   const auto* assignment = as<ast::Assign>(access.parent);
   const bool is_assigned = assignment != nullptr && assignment->value != &access;
   if (!has_bound_on_device(program, access))
-    return is_assigned || !is_written_through(program, access);
+    return is_assigned ||
+           !(is_written_through(program, access) || outlives_a_write(program, access));
   return is_assigned && program.value(*assignment->value).is_only(Trait::number | Trait::config);
 }
 

@@ -167,10 +167,10 @@ bool is_served_by(const Program& program, const ast::Node& earlier, const ast::N
           !has(program.loops().effects().of(block.subspan(*from + 1, *to - *from)), kWork));
 }
 
-void check_read(Context& context, const HotRead& hot, std::vector<const ast::Node*>& barriers) {
+void check_read(Context& context, const HotRead& hot, std::optional<Barrier> barrier,
+                std::vector<const ast::Node*>& barriers) {
   const Program& program = context.program();
   const ast::Expr& read = *hot.read.expression;
-  const auto barrier = barrier_of(program, *hot.heat.loop);
   if (!barrier || !is_before_barrier(program, hot, *barrier) || plan_deferral(program, hot.read) ||
       display_around(program, read) != nullptr ||
       test_ending_in_flag(program, hot.read) != nullptr) {
@@ -191,6 +191,7 @@ void check_read(Context& context, const HotRead& hot, std::vector<const ast::Nod
 void run(Context& context) {
   const Program& program = context.program();
   std::vector<const ast::Node*> barriers;
+  Barriers of_loops(program);
   const File* file = nullptr;
   for (const HotRead& hot : program.loops().reads()) {
     if (hot.heat.loop == nullptr || !context.covers(*hot.read.expression) ||
@@ -198,7 +199,7 @@ void run(Context& context) {
       continue;
     }
     if (std::exchange(file, &program.file_of(*hot.read.expression)) != file) barriers.clear();
-    check_read(context, hot, barriers);
+    check_read(context, hot, of_loops.of(*hot.heat.loop), barriers);
   }
 }
 

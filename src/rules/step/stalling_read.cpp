@@ -42,7 +42,7 @@ bool is_unconditional(const HotRead& hot) {
 }
 
 /// Whether the read is in the model, is deferred, or has yet to be put behind a barrier.
-bool is_for_another_rule(const Program& program, const HotRead& hot) {
+bool is_for_another_rule(const Program& program, const HotRead& hot, Barriers& barriers) {
   const bool is_logged =
       hot.read.form == Read::Form::item && logger_of(program, *hot.read.expression) != nullptr;
   if (program.loops().is_in_model(*hot.read.expression) || plan_deferral(program, hot.read) ||
@@ -52,7 +52,7 @@ bool is_for_another_rule(const Program& program, const HotRead& hot) {
   }
   const auto* wrapper = as<ast::Call>(hot.read.tensor);
   if (wrapper != nullptr && program.callee_name(*wrapper) == "anydevice.ready") return false;
-  const auto barrier = barrier_of(program, *hot.heat.loop);
+  const auto barrier = barriers.of(*hot.heat.loop);
   return barrier && is_before_barrier(program, hot, *barrier);
 }
 
@@ -62,12 +62,13 @@ bool collects_results(const HotRead& hot) {
 
 void run(Context& context) {
   const Program& program = context.program();
+  Barriers barriers(program);
   const ast::Stmt* reported = nullptr;
   for (const HotRead& hot : program.loops().reads()) {
     const ast::Expr& read = *hot.read.expression;
     if (hot.heat.loop == nullptr || &statement_of(read) == reported || collects_results(hot) ||
-        !context.covers(read) || !is_unconditional(hot) || is_for_another_rule(program, hot) ||
-        context.has_reported_line(read)) {
+        !context.covers(read) || !is_unconditional(hot) ||
+        is_for_another_rule(program, hot, barriers) || context.has_reported_line(read)) {
       continue;
     }
     reported = &statement_of(read);

@@ -18,6 +18,22 @@ TEST(Diff, PartsDistantChangesIntoHunks) {
   EXPECT_EQ(diff.removed, 1);
 }
 
+TEST(Diff, StaysSmallWhenItIsMadeInParts) {
+  std::string before;
+  std::string after;
+  for (int i = 0; i < 5000; ++i) {
+    const std::string kept = std::to_string(i) + "\n";
+    before += "old " + kept + kept;
+    after += "new " + kept + kept;
+  }
+  const Diff diff = diff_lines(before, after);
+  EXPECT_EQ(diff.added, 5000);
+  EXPECT_EQ(diff.removed, 5000);
+  EXPECT_TRUE(diff.hunks.starts_with("@@ -1,10000 +1,10000 @@\n-old 0\n+new 0\n 0\n"));
+  EXPECT_EQ(diff_lines("", after).added, 10000);
+  EXPECT_EQ(diff_lines(before, "").removed, 10000);
+}
+
 TEST(Diff, HandlesAnEmptySideAndAMissingLineEnd) {
   EXPECT_EQ(diff_lines("", "a\n").hunks, "@@ -0,0 +1,1 @@\n+a\n");
   EXPECT_EQ(diff_lines("a", "").hunks, "@@ -1,1 +0,0 @@\n-a\n\\ No newline at end of file\n");

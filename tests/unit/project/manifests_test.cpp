@@ -43,6 +43,10 @@ numpy==2.0 \
                           "1: tqdm"));
 }
 
+TEST(Manifests, CondaExportSavedAsPipFile) {
+  EXPECT_THAT(read("requirements.txt", "einops=0.3.0=pypi_0\n"), ElementsAre("1: einops==0.3.0"));
+}
+
 TEST(Manifests, Pyproject) {
   EXPECT_THAT(read("pyproject.toml", R"([project]
 dependencies = ["torch>=2"]

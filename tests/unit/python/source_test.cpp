@@ -69,7 +69,7 @@ TEST(Source, RefusesWhatIsNotSource) {
   EXPECT_THAT(refusal("\xFF\xFEx\0"s).message, HasSubstr("UTF-16"));
   EXPECT_EQ(refusal("# coding: klingon\n").message, "unknown encoding: klingon");
   EXPECT_THAT(refusal("\xEF\xBB\xBF# coding: latin-1\n").message, HasSubstr("with BOM"));
-  EXPECT_THAT(refusal(std::string(kMaxSourceBytes + 1, ' ')).message, HasSubstr("32 MiB"));
+  EXPECT_THAT(refusal(std::string(kMaxSourceBytes + 1, ' ')).message, HasSubstr("16 MiB"));
 }
 
 }  // namespace

@@ -83,6 +83,32 @@ def test_masked_loss_is_static_and_ignores_nan(name, agrees, counts):
     assert not counts().fallbacks
 
 
+@pytest.mark.parametrize("rows", [3, 1])
+def test_masked_select_broadcasts_and_is_static(rows, agrees, counts):
+    def loss(x, weight):
+        return anydevice.masked_select(x, weight > 0).square().mean()
+
+    agrees(loss, torch.randn(3, 4), torch.tensor([1, -1, 1, 0]).repeat(rows, 1))
+    assert not counts().fallbacks
+
+
+def test_positions_on_the_device_are_not_read(agrees, counts):
+    def rows(x, places):
+        y, picked = x * 1, []
+        for i in range(3):
+            picked.append(anydevice.sliced(x)[i, places[i]])
+            anydevice.sliced(y)[i, places[i] :] = 0
+            anydevice.sliced(y)[i, : places[i], 1] = 2
+            anydevice.sliced(y)[i, places[i], 0] = 5
+        return y, picked
+
+    x, places = torch.randn(3, 4, 2), torch.tensor([0, 3, -2])
+    agrees(rows, x, places)
+    counts()
+    rows(anydevice.to_device(x), anydevice.to_device(places))
+    assert counts().transfers == 0
+
+
 def test_empty_selection(agrees):
     agrees(masked(REDUCTIONS["mean"]), torch.randn(3, 4), torch.zeros(3, 4))
 

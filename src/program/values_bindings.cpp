@@ -58,6 +58,20 @@ void add_starred_sites(const Imports& imports, const File& file, std::string_vie
   }
 }
 
+const ast::Expr* iterable_of(const ast::Node* loop) {
+  if (const auto* statement = as<ast::For>(loop)) return statement->iter;
+  return is<ast::Comprehension>(loop) ? as<ast::Comprehension>(loop)->iter : nullptr;
+}
+
+/// A dictionary's elements are its values, but a loop over it gets its keys. `values()` is a call.
+bool gives_keys(const ast::Expr& iterable, const Value& value) {
+  const auto containers = value.nodes(Referent::Tag::container);
+  return !is<ast::Call>(&iterable) && !containers.empty() &&
+         std::ranges::all_of(containers, [](const ast::Node* made) {
+           return is<ast::Dict>(made) || is<ast::DictComp>(made);
+         });
+}
+
 }  // namespace
 
 Value Values::of_name(const ast::Name& name) const {
@@ -97,8 +111,10 @@ Value Values::of_target(const ast::Node& target) const {
     if (assignment->value != nullptr) return of(*assignment->value);
     return of_declared_type(*assignment->annotation) |= Trait::unknown;
   }
-  if (const auto* loop = as<ast::For>(owner)) return element(of(*loop->iter));
-  if (const auto* loop = as<ast::Comprehension>(owner)) return element(of(*loop->iter));
+  if (const ast::Expr* iterable = iterable_of(owner)) {
+    const Value items = of(*iterable);
+    return gives_keys(*iterable, items) ? Value::unknown() : element(items);
+  }
   if (const auto* item = as<ast::WithItem>(owner)) return of(*item->context);
   if (const auto* targets = as_sequence(owner)) {
     const auto place = std::ranges::find(targets->elements, &target);

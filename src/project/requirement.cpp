@@ -28,6 +28,13 @@ std::optional<Requirement> parse_url(const std::string& text) {
   return std::nullopt;
 }
 
+/// In pip's index, conda's name for torch and the module's name for scikit-learn refuse to install.
+std::string name_meant_by(std::string_view written) {
+  std::string name = normalize_name(written);
+  if (support::is_one_of(name, {"pytorch", "pytorch-gpu", "pytorch-cpu"})) return "torch";
+  return name == "sklearn" ? "scikit-learn" : name;
+}
+
 void narrow(ReleaseRange& range, const std::string& clause) {
   static const RE2 pattern(R"(([<>=~]+)v?(\d{1,6})(?:\.(\d{1,6}))?(\.\d+)?.*)");
   std::string relation;
@@ -71,7 +78,7 @@ std::optional<Requirement> parse_pip_requirement(std::string_view text) {
       requirement.name.ends_with(".whl") || requirement.name.ends_with(".tar.gz")) {
     return std::nullopt;
   }
-  requirement.name = normalize_name(requirement.name);
+  requirement.name = name_meant_by(requirement.name);
   requirement.extras = support::to_lower(without_spaces(requirement.extras));
   requirement.specifier = without_spaces(requirement.specifier);
   return requirement;
@@ -87,10 +94,7 @@ std::optional<Requirement> parse_conda_requirement(std::string_view text) {
                       &version)) {
     return std::nullopt;
   }
-  requirement.name = normalize_name(requirement.name);
-  if (support::is_one_of(requirement.name, {"pytorch", "pytorch-gpu", "pytorch-cpu"})) {
-    requirement.name = "torch";
-  }
+  requirement.name = name_meant_by(requirement.name);
   if (version.empty()) return requirement;
   // To conda, "=1.2" and "1.2" mean any 1.2.x.
   const bool fuzzy = relation.empty() || relation == "=";

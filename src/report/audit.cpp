@@ -73,13 +73,7 @@ std::string verdict_text(const audit::Workload& workload, Painter paint) {
 
 /// Those that differ from the whole come right after the main ones, so that they are not cut off.
 std::string entries_text(const audit::Workload& workload, Painter paint) {
-  // One row says what the verdict has said, and so do rows that are all alike.
-  const auto is_like_first = [&](const audit::Entry& entry) {
-    const audit::Entry& first = workload.entries.front();
-    return entry.verdict == first.verdict &&
-           entry.evidence[0].technology == first.evidence[0].technology;
-  };
-  if (std::ranges::all_of(workload.entries, is_like_first)) return "";
+  if (workload.entries.empty()) return "";
   std::vector<const audit::Entry*> entries;
   entries.reserve(workload.entries.size());
   for (const audit::Entry& entry : workload.entries) entries.push_back(&entry);
@@ -88,6 +82,12 @@ std::string entries_text(const audit::Workload& workload, Painter paint) {
       entries.begin() + static_cast<std::ptrdiff_t>(kept), entries.end(),
       [&](const audit::Entry* entry) { return entry->verdict != workload.verdict; });
   entries.resize(std::min(entries.size(), kEntriesShown));
+  // One row says what the verdict has said, and so do rows that are all alike.
+  const auto is_like_first = [&](const audit::Entry* entry) {
+    return entry->verdict == entries.front()->verdict &&
+           entry->evidence[0].technology->name == entries.front()->evidence[0].technology->name;
+  };
+  if (std::ranges::all_of(entries, is_like_first)) return "";
 
   std::vector<Row> rows;
   rows.reserve(entries.size());

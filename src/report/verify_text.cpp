@@ -28,12 +28,15 @@ std::string step_table(const verify::Result& result, Painter paint) {
                     std::to_string(counts.executions), std::to_string(counts.transfers),
                     std::to_string(counts.fallbacks), fmt::format("{:.0f}", 1000 * step.seconds)});
   }
-  return table(columns, rows, paint) + fmt::format(
-                                           "\nCompiles in {}: {}. In a steady step: executions "
-                                           "{:.3g}, reads {:.3g}, fallbacks {:.3g}.\n\n",
-                                           support::count_of(result.steps_run, "step"),
-                                           result.totals.compiles, result.steady.executions,
-                                           result.steady.transfers, result.steady.fallbacks);
+  std::string text =
+      table(columns, rows, paint) + fmt::format("\nCompiles in {}: {}.",
+                                                support::count_of(result.steps_run, "step"),
+                                                result.totals.compiles);
+  if (result.steady.executions > 0 || result.totals.compiles == 0) {
+    text += fmt::format(" In a steady step: executions {:.3g}, reads {:.3g}, fallbacks {:.3g}.",
+                        result.steady.executions, result.steady.transfers, result.steady.fallbacks);
+  }
+  return text + "\n\n";
 }
 
 std::string function_list(const verify::Result& result, Painter paint) {

@@ -194,6 +194,30 @@ def test_right_port_passes_despite_other_paths_no_seed_and_a_zero_gradient(verif
     assert (tmp_path / "model.pt").read_text() == "a month of training"
 
 
+def test_a_gradient_that_is_a_small_difference_of_large_sums_is_no_fault(verify):
+    text = """
+        import torch, torch_xla
+        device = torch_xla.device()
+        class Scale(torch.nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.log_scale = torch.nn.Parameter(torch.zeros(8))
+            def forward(self, x):
+                return (x * self.log_scale.exp()).square().mean(0).sum() / 2 - self.log_scale.sum()
+        model = Scale().to(device)
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for step in range(8):
+            x = torch.randn(1000, 8)
+            optimizer.zero_grad()
+            model((x / x.std(0)).to(device)).backward()
+            optimizer.step()
+            torch_xla.sync()
+    """
+    result = verify(text)
+    assert_passes(result)
+    assert "which rounding explains" in str(result["proved"])
+
+
 def test_small_real_difference_is_not_excused_as_rounding(verify, tmp_path):
     (tmp_path / "original.py").write_text(ORIGINAL)
     text = HAND_PORT.replace("lr=0.01", "lr=0.0101").replace("t.cpu()", "t")
@@ -266,6 +290,18 @@ def test_script_that_was_already_broken_is_not_blamed_on_the_port(verify):
     assert result["status"] == "inconclusive"
     [obstacle] = result["findings"]
     assert (obstacle["name"], obstacle["line"]) == ("already-broken", line_of(text, "open("))
+
+
+def test_an_error_in_a_loader_s_worker_is_shown_at_its_own_line(verify):
+    text = """
+        import torch
+        def collate(rows):
+            return rows.absent
+        next(iter(torch.utils.data.DataLoader(range(4), collate_fn=collate, num_workers=1)))
+    """
+    [obstacle] = verify(text)["findings"]
+    assert obstacle["line"] == line_of(text, "rows.absent")
+    assert obstacle["message"].endswith("AttributeError: 'list' object has no attribute 'absent'")
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ from cloud_rig.jobs import Counter
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 RELEASES = sorted((HERE / "fixtures").glob("*"))
-#: Each script stops itself after step 5, and has no seed: only its checkpoint gives the same losses.
+#: Each script signals itself after step 5. It has no seed, so only its checkpoint gives its losses.
 ENVIRONMENTS = {"on_torch": "xla", "on_jax": "jax"}
 #: Stands for the folder of the rig in a stored run.
 RIG = "$RIG"
@@ -57,14 +57,14 @@ def store_port(binary, scratch, release):
 
 
 def store_copies(binary, scratch, release):
-    """Of the copies of anydevice and of the skill, the manifest and the shortest file."""
+    """Of the copies of anydevice and of the skill, what marks them and the shortest file."""
     project = shutil.copytree(HERE / "scripts", scratch / "copies")
     for command in (["port"], ["skill", "install", "--agent", "codex"]):
         subprocess.run([binary, *command], cwd=project, check=True)
     for name, folder in {"anydevice": "anydevice", "skill": ".agents/skills/tpuport"}.items():
         copy = project / folder
         shortest = min(copy.rglob("*.[pm][yd]"), key=lambda path: path.stat().st_size)
-        for file in (copy / "ORIGIN.json", shortest):
+        for file in (copy / "ORIGIN.json", shortest, *copy.glob("LICENSE")):
             kept = release / name / file.relative_to(copy)
             kept.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(file, kept)

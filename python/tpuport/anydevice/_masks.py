@@ -182,11 +182,29 @@ def _is_device_mask(x: Any, mask: Any) -> bool:
     return bool(mask.dtype == torch.bool and mask.numel() and mask.shape == x.shape[: mask.dim()])
 
 
+def _as_mask(x: Any, index: Any) -> Any:
+    """The mask that NumPy's mask or `numpy.where` stands for; any other index as it is."""
+    xla = backend()
+    if xla is None or not xla.owns(x) or isinstance(index, Tensor):
+        return index
+    import numpy as np
+
+    if isinstance(index, np.ndarray) and index.dtype == bool:
+        return torch.from_numpy(index.copy())
+    if not isinstance(index, tuple) or not all(isinstance(axis, np.ndarray) for axis in index):
+        return index
+    mask = np.zeros(x.shape[: len(index)], bool)
+    mask[index] = True
+    is_same = all(map(np.array_equal, np.nonzero(mask), index))
+    return torch.from_numpy(mask) if is_same else index
+
+
 def select(x: Any, mask: Any) -> Any:
     """x[mask]. On XLA it keeps a static shape through arithmetic, sums, means and losses.
 
     Selections that are combined must be by equal masks.
     """
+    mask = _as_mask(x, mask)
     if not _is_device_mask(x, mask):
         return x[mask]
     dropped = ~mask.to(x.device).flatten()

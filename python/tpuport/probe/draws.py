@@ -121,6 +121,13 @@ def _as_without_a_mode(result: Any, args: Any) -> Any:
     return result
 
 
+def _sums_products(func: Any) -> bool:
+    # A plain sum gathers the gradient of a broadcast. In the forward pass it may be a count.
+    if func.overloadpacket is _aten.sum:
+        return bool(torch._C._current_graph_task_id() != -1)
+    return func.overloadpacket in _SUMS_OF_PRODUCTS or "_backward" in func.__name__
+
+
 class SharedNoise(TorchDispatchMode):
     def __init__(self, jitter: float) -> None:
         super().__init__()
@@ -137,9 +144,7 @@ class SharedNoise(TorchDispatchMode):
             draw = _rrelu if "rrelu" in func.__name__ else _draw
             return _as_without_a_mode(draw(func, args, kwargs), (args, kwargs))
         result = _as_without_a_mode(func(*args, **kwargs), (args, kwargs))
-        if self._jitter and (
-            func.overloadpacket in _SUMS_OF_PRODUCTS or "_backward" in func.__name__
-        ):
+        if self._jitter and _sums_products(func):
             for tensor in tensors_in(result):
                 self._add_jitter(tensor)
         return result

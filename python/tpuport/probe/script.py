@@ -50,6 +50,11 @@ def _record_error(trace: Trace, error: BaseException) -> None:
         frames.append((error.filename, error.lineno or 0))
     elif isinstance(error, SystemExit) and isinstance(error.code, int):
         message = ""
+    elif "\nOriginal Traceback" in message:
+        # torch raises a loader's worker's error again, with the real one as text.
+        found = re.findall(r'^  File "(.*)", line (\d+)', message, re.MULTILINE)
+        frames += [(path, int(line)) for path, line in found]
+        message = message.rpartition(f"\n{type(error).__name__}: ")[2]
     stack = tuple(frame for frame in reversed(frames) if sources.is_users(frame[0]))
     text = message[:_LONGEST_MESSAGE].encode(errors="replace").decode()
     trace.emit("error", at=trace.stack(stack), name=type(error).__name__, text=text)

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "program/flow.hpp"
 #include "program/loops.hpp"
 #include "rules/check.hpp"
 #include "rules/hot_nodes.hpp"
@@ -11,7 +12,8 @@ namespace tpuport::rules {
 namespace {
 
 constexpr std::string_view kExplanation = R"md(
-`x[mask]` sends the mask to the host to count it, and each new count compiles a new graph.
+`x[mask]` sends the mask to the host to count it, and each new count compiles a new graph. So does an
+index that `numpy.where` found.
 
 ```diff
 -loss = (pred[valid] - depth[valid]).pow(2).mean()
@@ -39,6 +41,14 @@ const ast::Subscript* copied_selection(const ast::Node* statement) {
   return is_same_mask && !source->value->parenthesized ? source : nullptr;
 }
 
+/// Whether the index is where NumPy found a mask true, which selects as the mask itself would.
+bool is_found_by_numpy(const Program& program, const ast::Expr& index) {
+  const auto* call =
+      as<ast::Call>(is<ast::Name>(&index) ? sole_definition(program, index) : &index);
+  return call != nullptr && call->args.size() == 1 &&
+         is_one_of(program.callee_name(*call), {"numpy.where", "numpy.nonzero"});
+}
+
 std::optional<Rewrite> fix_for(const Context& context, const ast::Subscript& access) {
   const Program& program = context.program();
   Rewrite fix = context.rewrite(access);
@@ -46,6 +56,7 @@ std::optional<Rewrite> fix_for(const Context& context, const ast::Subscript& acc
     if (!is_only_reduced(program, access)) return std::nullopt;
     return fix.operands_to_function(access, {access.value, access.slice}, "select");
   }
+  if (is_found_by_numpy(program, *access.slice)) return std::nullopt;
   const auto* assignment = as<ast::Assign>(access.parent);
   if (const ast::Subscript* source = copied_selection(assignment)) {
     fix.operands_to_function(*assignment, {access.value, access.slice, source}, "assign");
@@ -62,7 +73,9 @@ std::optional<Rewrite> fix_for(const Context& context, const ast::Subscript& acc
 
 bool is_masked(const Program& program, const ast::Subscript& access) {
   return !is<ast::Slice>(access.slice) && !is<ast::Constant>(access.slice) &&
-         !is<ast::Tuple>(access.slice) && program.value(*access.slice).may_be(Trait::mask);
+         !is<ast::Tuple>(access.slice) &&
+         (program.value(*access.slice).may_be(Trait::mask) ||
+          is_found_by_numpy(program, *access.slice));
 }
 
 bool is_on_device(const Program& program, const ast::Subscript& access) {

@@ -78,6 +78,12 @@ bool reads_its_position(const Program& program, const ast::Subscript& access) {
          may_be_on_device(program, *access.value) && !is_sliced(program, access);
 }
 
+bool is_assigned_through_sliced(const Program& program, const ast::Name& tensor) {
+  const ast::Call* call = call_taking(tensor);
+  const auto* part = call != nullptr ? as<ast::Subscript>(call->parent) : nullptr;
+  return part != nullptr && part->context == ast::Context::Store && is_sliced(program, *part);
+}
+
 /// A view that is kept under a name would show a later write to its tensor, and a copy would not.
 bool outlives_a_write(const Program& program, const ast::Subscript& view) {
   const auto* assignment = as<ast::Assign>(view.parent);
@@ -86,7 +92,8 @@ bool outlives_a_write(const Program& program, const ast::Subscript& view) {
   return tensor == nullptr ||
          std::ranges::any_of(program.file_of(view).all<ast::Name>(), [&](const ast::Name* use) {
            return use->id == tensor->id && use->index > tensor->index &&
-                  function_of(*use) == function_of(view) && may_change(program, *use);
+                  function_of(*use) == function_of(view) &&
+                  (may_change(program, *use) || is_assigned_through_sliced(program, *use));
          });
 }
 

@@ -47,6 +47,11 @@ TEST(Manifests, CondaExportSavedAsPipFile) {
   EXPECT_THAT(read("requirements.txt", "einops=0.3.0=pypi_0\n"), ElementsAre("1: einops==0.3.0"));
 }
 
+TEST(Manifests, NamesThatPipRefusesStandForTheRealOnes) {
+  EXPECT_THAT(read("requirements.txt", "PyTorch >= 1.0\nsklearn\n"),
+              ElementsAre("1: torch>=1.0", "2: scikit-learn"));
+}
+
 TEST(Manifests, Pyproject) {
   EXPECT_THAT(read("pyproject.toml", R"([project]
 dependencies = ["torch>=2"]

@@ -109,6 +109,21 @@ def test_positions_on_the_device_are_not_read(agrees, counts):
     assert counts().transfers == 0
 
 
+@pytest.mark.parametrize("as_index", [np.where, np.asarray])
+def test_a_mask_of_numpy_s_shares_one_graph(as_index, counts):
+    host = torch.randn(3, 4)
+    x = anydevice.to_device(host)
+    for limit in (3, 7, 9):
+        index = as_index(np.arange(12).reshape(3, 4) < limit)
+        loss = F.l1_loss(anydevice.select(x, index), anydevice.select(x * 2, index))
+        torch.testing.assert_close(anydevice.ready(loss).cpu(), host[index].abs().mean())
+    assert counts().compiles == 1
+
+
+def test_positions_that_repeat_are_no_mask(agrees):
+    agrees(lambda x: anydevice.select(x, (np.array([2, 0, 0]),)).sum(), torch.randn(3))
+
+
 def test_empty_selection(agrees):
     agrees(masked(REDUCTIONS["mean"]), torch.randn(3, 4), torch.zeros(3, 4))
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "finding/finding.hpp"
@@ -19,5 +20,9 @@ class EditSet {
  private:
   std::vector<finding::Edit> edits_;
 };
+
+/// Adds a space where new text would run into a keyword, as in `return(x).cuda()`. The edits are in
+/// order of position.
+void part_from_keywords(std::string_view source, std::span<finding::Edit> edits);
 
 }  // namespace tpuport::port

@@ -178,6 +178,7 @@ class Planner {
   }
 
   std::shared_ptr<const File> edited(const File& file, std::vector<finding::Edit> edits) {
+    part_from_keywords(file.source().text(), edits);
     if (auto import = import_runtime(*program_, file, home_, edits)) {
       edits.insert(edits.begin(), *std::move(import));
       std::ranges::stable_sort(edits, {}, &finding::Edit::range);

@@ -20,6 +20,19 @@ support::Error damaged(std::string_view cause) {
           "Check that the temporary folder has room, and run this again."};
 }
 
+/// All numbers but the measurements count something, and a fraction or a huge one fits no integer.
+void require_whole_numbers(const json& value, int depth = 0) {
+  constexpr int kDeepest = 16;
+  if (value.is_number_float()) throw damaged("a count is not a whole number");
+  if (depth > kDeepest) throw damaged("an event is nested too deep");
+  if (!value.is_structured()) return;
+  for (auto part = value.begin(); part != value.end(); ++part) {
+    const bool is_measured = value.is_object() && !part->is_object() &&
+                             support::is_one_of(part.key(), {"time", "value", "sums"});
+    if (!is_measured) require_whole_numbers(*part, depth + 1);
+  }
+}
+
 Kind kind_named(const std::string& name) {
   static const std::map<std::string, Kind> kinds = {
       {"protection", Kind::protection},
@@ -152,6 +165,7 @@ void Trace::add_line(std::string_view line) {
   // A path that is not UTF-8 is written with lone surrogates, which the parser refuses.
   const json record = json::parse(line, nullptr, /*allow_exceptions=*/false);
   if (!record.is_object()) return;
+  require_whole_numbers(record);
   const std::string kind = record.at("event");
   if (kind == "stack") {
     stacks_[record.at("id")] = read_stack(record, line_texts_);
@@ -160,7 +174,14 @@ void Trace::add_line(std::string_view line) {
   } else if (kind == "call") {
     calls_.push_back(read_call(record));
   } else {
-    events_.push_back(read_event(kind, record));
+    Event event = read_event(kind, record);
+    // These are added up. No one call comes near the limit.
+    constexpr int kMostTransfers = 1'000'000;
+    const bool is_added = event.kind == Kind::read || event.kind == Kind::fallback;
+    if (event.count < 0 || (is_added && event.count > kMostTransfers)) {
+      throw damaged("a count is out of range");
+    }
+    events_.push_back(std::move(event));
   }
 }
 

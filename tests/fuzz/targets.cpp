@@ -37,7 +37,7 @@ void allowing_refusal(Work work) {
 void port_file(const char* name, const std::string& bytes) {
   const auto file = program::File::parse(std::filesystem::path(kRoot) / name, bytes, true);
   if (!file) return;
-  port::plan_port({.root = kRoot, .files = {*file}},
+  port::plan_port({.root = kRoot, .files = {*file}}, {},
                   {.unsafe_fixes = true, .import_runtime = true});
 }
 

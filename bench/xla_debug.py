@@ -30,7 +30,7 @@ def summary(log: str, source: str) -> str:
     counts = collections.Counter(int(frame[1]) for frame in frames if frame)
     lines = source.splitlines()
     named = [f"{count} at `{lines[line - 1].strip()}`" for line, count in counts.most_common(2)]
-    hints = sorted(set(re.findall(r"pt-xla-profiler: ([A-Za-z() ]+(?:: aten::\w+)?)", log)))
+    hints = sorted(set(re.findall(r"\w+ too frequent|not lowered: aten::\w+", log)))
     return "; ".join([f"{len(reports)} compiles", *named, *hints])
 
 

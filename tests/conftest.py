@@ -18,6 +18,8 @@ os.environ.update(
     TPU_SKIP_MDS_QUERY="1",
     HF_HUB_OFFLINE="1",
     WANDB_MODE="disabled",
+    # As `verify --quick-compile` has them: the same graphs, sooner. test_wheel.py drops them.
+    XLA_FLAGS="--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false",
 )
 
 # A job started in the background ignores Ctrl-C, and would pass that on to the programs under test.

@@ -54,7 +54,8 @@ bool install_libtpu(const fs::path& folder, const support::Progress& progress) {
   fs::remove_all(partial);
   if (fs::exists(libtpu_in(folder))) return true;
   throw support::Error("uv could not install libtpu; its reason is above",
-                       "It needs glibc 2.31 or later. Try again with `tpuport env --libtpu-only`.");
+                       "It needs glibc 2.31 or later, and a package index that serves it. Try "
+                       "again with `tpuport env --libtpu-only`.");
 }
 
 fs::path find_libtpu(const fs::path& python, const fs::path& project_root) {

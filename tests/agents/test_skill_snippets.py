@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+import tpu_compiler
+
 SKILL = Path(__file__).resolve().parents[2] / "skills/tpuport"
 PAGES = {path.stem: path for path in SKILL.rglob("*.md")}
 FENCE = re.compile(r'^```(\w*)(?: title="(.+)")?\n((?s:.*?))^```$', re.MULTILINE)
@@ -52,9 +54,12 @@ def test_the_commands_take_a_project_from_the_screen_to_a_plan(
 ):
     shutil.copytree(repository / "examples/tiny_lm", tmp_path / "project")
     start = "set -ex; cd project; git init -q; git add .\n"
+    commands = snippets("SKILL")["sh"] + snippets("proving")["sh"]
+    if not tpu_compiler.IS_INSTALLED:
+        commands = commands.replace("tpuport fit ", "# tpuport fit ")
     output = run(
         "bash",
-        start + snippets("SKILL")["sh"] + snippets("proving")["sh"],
+        start + commands,
         PATH=f"{binary.parent}:{xla_python.parent}:{os.environ['PATH']}",
         VIRTUAL_ENV=xla_python.parent.parent,
         TPUPORT_STATE_DIR=tmp_path / "state",
@@ -62,6 +67,7 @@ def test_the_commands_take_a_project_from_the_screen_to_a_plan(
     assert "+            anydevice.end_step()" in output
     assert "gcloud compute instances create" in output
     assert (tmp_path / "project/.tpuport/before/anydevice/__init__.py").exists()
+    tpu_compiler.require()
 
 
 def test_each_mend_keeps_the_numbers_and_removes_the_stall(run, xla_python, repository):

@@ -2,6 +2,8 @@
 
 import pytest
 
+import tpu_compiler
+
 MIB = 1 << 20
 
 WIDE = """\
@@ -32,7 +34,9 @@ def ported(tpuport, write_files, xla_python):
     def port(text):
         write_files({"train.py": text})
         assert tpuport("port").returncode == 0
-        return lambda command, *words: tpuport.json(command, "--python", xla_python, *words)
+        return lambda command, *words, env=None: tpuport.json(
+            command, "--python", xla_python, *words, env=env
+        )
 
     return port
 
@@ -96,8 +100,8 @@ def test_a_process_for_each_chip_is_unproven(ported):
 
 def test_fit_gives_each_chip_its_share(ported):
     run = ported(WIDE)
-    (whole,) = run("fit", "--chip", "v6e-8", "train.py", 65536)[1]["chips"]
-    (split,) = run("fit", "--chip", "v6e-8", "--fsdp", "train.py", 65536)[1]["chips"]
+    (whole,) = tpu_compiler.fit(run, "--chip", "v6e-8", "train.py", 65536)[1]["chips"]
+    (split,) = tpu_compiler.fit(run, "--chip", "v6e-8", "--fsdp", "train.py", 65536)[1]["chips"]
     assert (whole["chip"], whole["chip_count"]) == ("v6e-8", 8)
     assert (whole["weight_bytes"], whole["optimizer_bytes"]) == (8 * MIB, 16 * MIB)
     assert (split["weight_bytes"], split["optimizer_bytes"]) == (1 * MIB, 2 * MIB)

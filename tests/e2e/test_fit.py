@@ -7,6 +7,8 @@ import textwrap
 
 import pytest
 
+import tpu_compiler
+
 MIB = 1 << 20
 GIB = 1 << 30
 
@@ -81,8 +83,8 @@ def fit(tpuport, tmp_path, xla_python, jax_python):
         (tmp_path / "train.py").write_text(("" if uses_jax else PRELUDE) + textwrap.dedent(source))
         python = jax_python if uses_jax else xla_python
         chip = () if "--chip" in options else ("--chip", "v5e")
-        return tpuport.json(
-            "fit", "--python", python, *chip, *options, "train.py", *arguments, env=env
+        return tpu_compiler.fit(
+            tpuport.json, "--python", python, *chip, *options, "train.py", *arguments, env=env
         )
 
     return run

@@ -5,6 +5,7 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
+import tpu_compiler
 from e2e.hand_ports import naive
 
 HOSTILE = "</code></pre><script>document.title='run'</script><img src=//example.invalid/x>"
@@ -55,8 +56,6 @@ def test_the_page_of_a_port(tpuport, copy_case, xla_python, show):
     assert heights(compiles, "other")[1] > heights(compiles, "main")[1] + 40
     assert times.locator(".line").count() == 2
     assert heights(losses, "other") == pytest.approx(heights(losses, "main"), abs=0.5)
-    assert "v5e fits" in page.inner_text("#memory")
-    assert "Estimated" in page.inner_text("#cost")
     assert "Only a TPU can show" in page.inner_text("#unproven")
     assert "+import anydevice" in page.locator("#diff .added").all_inner_texts()
     assert "torch.cuda.is_available()" in page.text_content("#findings")
@@ -67,6 +66,10 @@ def test_the_page_of_a_port(tpuport, copy_case, xla_python, show):
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         backgrounds.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
     assert len(backgrounds) == 2
+
+    tpu_compiler.require()
+    assert "v5e fits" in page.inner_text("#memory")
+    assert "Estimated" in page.inner_text("#cost")
 
 
 def test_a_port_by_hand_is_compared_with_its_original(

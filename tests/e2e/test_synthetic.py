@@ -2,6 +2,8 @@
 
 import numpy as np
 
+import tpu_compiler
+
 TRAINING = """
 import numpy as np
 import torch
@@ -65,8 +67,8 @@ def test_fit_sizes_stated_shapes_at_the_loaders_batch_size(tpuport, xla_python, 
     script = TRAINING.replace("batch_size=8", "batch_size=512").replace("[90, 10]", "[4096, 10]")
     (tmp_path / "train.py").write_text(script.replace("Linear(5,", "Linear(2048,"))
     shapes = SHAPES.replace("5]", "2048]")
-    code, result = tpuport.json(
-        "fit", "--python", xla_python, "--chip", "v5e", "--shapes", shapes, "train.py"
+    code, result = tpu_compiler.fit(
+        tpuport.json, "--python", xla_python, "--chip", "v5e", "--shapes", shapes, "train.py"
     )
     assert code == 0
     assert 512 * 2048 * 4 <= result["chips"][0]["kept_bytes"] < 3 * 512 * 2048 * 4

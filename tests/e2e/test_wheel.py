@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import tpu_compiler
 from docs_text import blocks, commands_in
 
 RUNTIME = {"libc", "libdl", "libgcc_s", "libm", "libpthread", "libstdc++"}
@@ -73,6 +74,7 @@ def test_an_installed_wheel_follows_the_readme(tpuport, repository, xla_python, 
     no_python = {"PATH": str(project), "VIRTUAL_ENV": ""}
     assert tpuport.json("audit", *readme["audit"], env=no_python)[1]["verdict"] == "port"
     assert tpuport.json("port", *readme["port"], env=no_python)[1]["written"]
-    active = {"VIRTUAL_ENV": str(xla_python.parent.parent)}
+    active = {"VIRTUAL_ENV": str(xla_python.parent.parent), "XLA_FLAGS": ""}
     assert tpuport.json("verify", *readme["verify"], env=active)[1]["status"] == "passed"
-    assert tpuport.json("fit", "--chip", "v6e", *readme["fit"], env=active)[1]["chips"][0]["fits"]
+    _, sized = tpu_compiler.fit(tpuport.json, "--chip", "v6e", *readme["fit"], env=active)
+    assert sized["chips"][0]["fits"]

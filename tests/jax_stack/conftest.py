@@ -9,12 +9,6 @@ import pytest
 SCRIPTS = Path(__file__).parent / "scripts"
 
 
-@pytest.fixture(autouse=True)
-def _quick_compiles(monkeypatch):
-    flags = "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false"
-    monkeypatch.setenv("XLA_FLAGS", flags)
-
-
 @pytest.fixture
 def copy_script(tmp_path):
     """Copies a script to the test's folder, with some pieces of its text replaced."""

@@ -7,7 +7,6 @@ from signal import SIGKILL, SIGTERM
 
 import pytest
 
-from libraries import quick
 from resume.forks import Forks
 
 SCRIPTS = Path(__file__).parent / "scripts"
@@ -21,9 +20,7 @@ def ported(binary, tmp_path_factory):
 
 
 def server(python, device, tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("XLA_FLAGS", quick.XLA_FLAGS)
-        forks = Forks(python, device, tmp_path_factory.mktemp(device), ("accelerate", "lightning"))
+    forks = Forks(python, device, tmp_path_factory.mktemp(device), ("accelerate", "lightning"))
     yield forks
     forks.close()
 

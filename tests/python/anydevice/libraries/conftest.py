@@ -1,14 +1,10 @@
 """The adapters change their libraries for the whole process, so they have one of their own."""
 
-import os
-
 import pytest
 
-from libraries import quick
 from python.anydevice.xla.conftest import counts  # noqa: F401
 from tpuport import anydevice
 
-os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} {quick.XLA_FLAGS}"
 anydevice.use_transformers()
 anydevice.use_lightning()
 

@@ -13,7 +13,12 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 set(CMAKE_CXX_FLAGS_DEV "-O0 -D_GLIBCXX_ASSERTIONS")
 
 if(TPUPORT_SANITIZE)
-  add_compile_options(-fsanitize=${TPUPORT_SANITIZE} -fno-sanitize-recover=all -O1 -g1)
+  # Only fuzzing is worth the longer build.
+  set(level -O0)
+  if(TPUPORT_SANITIZE MATCHES fuzzer)
+    set(level -O1)
+  endif()
+  add_compile_options(-fsanitize=${TPUPORT_SANITIZE} -fno-sanitize-recover=all ${level} -g1)
   add_link_options(-fsanitize=${TPUPORT_SANITIZE})
 endif()
 

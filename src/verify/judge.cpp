@@ -1,6 +1,8 @@
 #include "verify/judge.hpp"
 
 #include <algorithm>
+#include <set>
+#include <tuple>
 #include <utility>
 
 #include "verify/checks.hpp"
@@ -47,6 +49,18 @@ void run_checks(const Evidence& evidence, Result& result) {
   check_coverage(evidence, result);
 }
 
+/// One line can be the cause of several graphs, each of which is judged apart.
+void drop_repeats(std::vector<finding::Finding>& findings) {
+  std::set<std::tuple<const finding::Rule*, std::string, std::uint32_t, std::string>> seen;
+  std::vector<finding::Finding> kept;
+  for (finding::Finding& found : findings) {
+    if (seen.emplace(found.rule, found.location.path, found.location.line, found.message).second) {
+      kept.push_back(std::move(found));
+    }
+  }
+  findings = std::move(kept);
+}
+
 }  // namespace
 
 finding::Finding fault(const finding::Rule& rule, const Trace& trace, StackId at,
@@ -77,6 +91,8 @@ Result judge(const Evidence& evidence) {
 }
 
 void settle(Result& result) {
+  drop_repeats(result.failures);
+  drop_repeats(result.warnings);
   if (!result.failures.empty()) {
     result.status = Status::failed;
   } else {

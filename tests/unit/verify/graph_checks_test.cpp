@@ -2,8 +2,10 @@
 
 #include <functional>
 
+#include "support/error.hpp"
 #include "verify/checks.hpp"
 #include "verify/graph_diff.hpp"
+#include "verify/judge.hpp"
 #include "verify/recording.hpp"
 
 namespace tpuport::verify {
@@ -40,6 +42,24 @@ TEST(Completion, SaysWhetherTheTimeWentIntoCompiling) {
   };
   EXPECT_THAT(message(true), testing::EndsWith("about 50 seconds compiling"));
   EXPECT_THAT(message(false), testing::EndsWith("of the run on XLA"));
+}
+
+TEST(Judge, SaysEachThingOnce) {
+  const finding::Finding one = {.location = {.path = "train.py", .line = 3}, .message = "a slice"};
+  const finding::Finding other = {.location = {.path = "train.py", .line = 4},
+                                  .message = "a slice"};
+  Result result;
+  result.warnings = {one, other, one};
+  settle(result);
+  EXPECT_EQ(result.warnings.size(), 2);
+}
+
+TEST(Trace, RefusesWhatNoProbeWrites) {
+  for (const char* line :
+       {R"({"event": "read", "count": 4e28})", R"({"event": "read", "count": -1})",
+        R"({"event": "unheard of"})", R"({"event": "stack"})"}) {
+    EXPECT_THROW(Trace().append(std::string(line) + "\n"), support::Error) << line;
+  }
 }
 
 TEST(Recompiles, BoundedSetsOfGraphsPass) {

@@ -1,5 +1,7 @@
 """The adapters change their libraries for the whole process, so they have one of their own."""
 
+import os
+
 import pytest
 
 from python.anydevice.xla.conftest import counts  # noqa: F401

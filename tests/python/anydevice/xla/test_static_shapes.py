@@ -109,11 +109,10 @@ def test_positions_on_the_device_are_not_read(agrees, counts):
     assert counts().transfers == 0
 
 
-@pytest.mark.parametrize("as_index", [np.where, np.asarray])
-def test_a_mask_of_numpy_s_shares_one_graph(as_index, counts):
+def test_a_mask_of_numpy_s_shares_one_graph(counts):
     host = torch.randn(3, 4)
     x = anydevice.to_device(host)
-    for limit in (3, 7, 9):
+    for as_index, limit in ((np.where, 3), (np.where, 7), (np.asarray, 9)):
         index = as_index(np.arange(12).reshape(3, 4) < limit)
         loss = F.l1_loss(anydevice.select(x, index), anydevice.select(x * 2, index))
         torch.testing.assert_close(anydevice.ready(loss).cpu(), host[index].abs().mean())

@@ -14,8 +14,8 @@ SEEDS = Path("tests/fuzz/seeds")
 
 def programs() -> Iterator[str]:
     """The cases, and the input of each rule's fixtures."""
-    for case in Path("tests/cases").glob("*.py"):
-        yield case.read_text()
+    for script in Path("tests/cases").glob("*.py"):
+        yield script.read_text()
     for fixture in Path("tests/rules/fixtures").glob("*.diff"):
         head, *cases = re.split(r"^=== .*\n", fixture.read_text(), flags=re.MULTILINE)
         for case in cases:

@@ -48,7 +48,7 @@ def _causes(error):
 
 
 def checked(text, exit_code):
-    """The document. The schemas allow further fields, for later releases' sake, and this does not."""
+    """The document. Unlike the schemas, which allow for later releases, it refuses new fields."""
     document = json.loads(text)
     file = f"{document['command']}.json"
     if "error" in document and file not in SCHEMAS:

@@ -12,7 +12,7 @@ IS_INSTALLED = any(ENVIRONMENTS.glob("xla/share/libtpu-*/libtpu/libtpu.so"))
 def require():
     if IS_INSTALLED:
         return
-    reason = "libtpu, the TPU compiler, could not be installed: nothing was compiled for a TPU"
+    reason = "nothing was compiled for a TPU: run `tpuport env --libtpu-only --path .venvs/xla`"
     if os.environ.get("TPUPORT_REQUIRE_LIBTPU"):
         pytest.fail(reason, pytrace=False)
     pytest.skip(reason)

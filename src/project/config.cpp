@@ -1,5 +1,7 @@
 #include "project/config.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>

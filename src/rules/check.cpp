@@ -9,6 +9,7 @@
 #include "program/loops.hpp"
 #include "program/references.hpp"
 #include "rules/frameworks.hpp"
+#include "support/error.hpp"
 
 namespace tpuport::rules {
 namespace {
@@ -24,6 +25,20 @@ std::vector<finding::Location> trail_to(const Program& program, const ast::Node&
   trail.push_back(locate(program, *heat->loop->statement));
   for (const ast::Call* call : heat->calls) trail.push_back(locate(program, *call));
   return trail;
+}
+
+/// In a notebook, an edit cannot cross a magic or the end of a cell.
+bool can_be_made(const File& file, const finding::Fix& fix) {
+  if (!file.is_notebook()) return true;
+  std::vector<ast::Replacement> replacements;
+  replacements.reserve(fix.edits.size());
+  for (const finding::Edit& edit : fix.edits) replacements.push_back({edit.range, edit.text});
+  try {
+    std::ignore = file.notebook()->rewrite(std::move(replacements));
+  } catch (const support::Error&) {
+    return false;
+  }
+  return true;
 }
 
 }  // namespace
@@ -69,6 +84,7 @@ void Context::report(const ast::Node& node, std::string message, std::string hel
                            .help = std::move(help),
                            .fix = fix ? fix->build() : std::nullopt,
                            .trail = {}};
+  if (finding.fix && !can_be_made(program_.file_of(node), *finding.fix)) finding.fix.reset();
   if (rule_.severity == Severity::slow) finding.trail = trail_to(program_, node);
   diagnostics_.push_back({std::move(finding), &program_.file_of(node)});
 }

@@ -48,7 +48,7 @@ bool is_standard_loss(std::string_view name) {
                     "nll_loss", "binary_cross_entropy", "binary_cross_entropy_with_logits"});
 }
 
-bool is_only_reduced(const Program& program, const ast::Expr& selection) {
+std::vector<const ast::Call*> reductions_of(const Program& program, const ast::Expr& selection) {
   const auto elementwise = [&](const ast::Expr& operand) -> const ast::Node* {
     const auto* operation = as<ast::BinOp>(operand.parent);
     if (operation != nullptr && operation->op != ast::BinaryOperator::MatMult) return operation;
@@ -59,9 +59,17 @@ bool is_only_reduced(const Program& program, const ast::Expr& selection) {
     return is_elementwise(torch_operation(program, operand, call)) ? call : nullptr;
   };
   const Destinations uses = consumers_of(program, selection, elementwise);
-  return !uses.escapes && !uses.expressions.empty() &&
-         std::ranges::all_of(uses.expressions,
-                             [&](auto* use) { return is_reduced(program, *use); });
+  if (uses.escapes) return {};
+  std::vector<const ast::Call*> reductions;
+  for (const ast::Expr* use : uses.expressions) {
+    if (!is_reduced(program, *use)) return {};
+    torch_operation(program, *use, reductions.emplace_back());
+  }
+  return reductions;
+}
+
+bool is_only_reduced(const Program& program, const ast::Expr& selection) {
+  return !reductions_of(program, selection).empty();
 }
 
 bool is_sliced(const Program& program, const ast::Subscript& access) {

@@ -2,6 +2,8 @@
 
 // What becomes of a part of a tensor, which decides whether a stand-in of static shape will do.
 
+#include <vector>
+
 #include "program/program.hpp"
 
 namespace tpuport::rules {
@@ -11,6 +13,10 @@ bool is_standard_loss(std::string_view name);
 
 /// Whether the selection only goes through elementwise arithmetic into sums, means and losses.
 bool is_only_reduced(const program::Program& program, const ast::Expr& selection);
+
+/// The sums, means and losses that the selection goes into, if `is_only_reduced`.
+std::vector<const ast::Call*> reductions_of(const program::Program& program,
+                                            const ast::Expr& selection);
 
 /// Whether the view, or one of it, is written to.
 bool is_written_through(const program::Program& program, const ast::Subscript& view);

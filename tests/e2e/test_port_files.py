@@ -173,6 +173,26 @@ def test_a_notebook_keeps_its_outputs_and_magics(tpuport, tmp_path):
     )
 
 
+def test_a_fix_that_would_break_a_magic_is_left_and_the_others_are_made(tpuport, tmp_path):
+    source = """import torch
+model = torch.nn.Linear(3, 2).cuda()
+optimizer = torch.optim.SGD(model.parameters())
+for x in torch.utils.data.DataLoader(data):
+    loss = model(x).sum()
+    loss.backward()
+    scale = 1 / loss
+    if scale < 1:
+        !nvidia-smi
+    optimizer.step()
+"""
+    path = tmp_path / "run.ipynb"
+    path.write_text(json.dumps({"nbformat": 4, "cells": [{"cell_type": "code", "source": source}]}))
+    assert tpuport("port", "--unsafe-fixes").returncode == 0
+    ported = json.loads(path.read_text())["cells"][0]["source"]
+    assert "anydevice.end_step()" in ported
+    assert "!nvidia-smi\n" in ported
+
+
 def test_a_missing_path_is_an_error_and_an_empty_folder_is_not(tpuport):
     assert tpuport("port", "nowhere").returncode == 2
     result = tpuport("port")

@@ -205,9 +205,21 @@ def as_float(value: Any) -> Any:
 
 def number(value: Any) -> Any:
     """The plain value of a deferred number, also inside lists, tuples and dicts."""
-    if backend() is None:
+    return value if backend() is None else _settled(value)
+
+
+def _settled(value: Any) -> Any:
+    """Lists and dicts are changed in place, since the script may go on to share or clear them."""
+    if isinstance(value, (list, dict)):
+        for key, old in list(value.items() if isinstance(value, dict) else enumerate(value)):
+            if (new := _settled(old)) is not old:
+                value[key] = new
         return value
-    return map_nested(lambda x: x._force() if is_deferred(x) else x, value)
+    if isinstance(value, tuple):
+        items = [_settled(item) for item in value]
+        is_same = all(map(operator.is_, items, value))
+        return value if is_same else getattr(value, "_make", type(value))(items)
+    return value._force() if is_deferred(value) else value
 
 
 def map_nested(convert: Callable[[Any], Any], value: Any, copy: bool = False) -> Any:

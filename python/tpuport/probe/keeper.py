@@ -27,10 +27,14 @@ def _children() -> Iterator[int]:
 
 def _end_descendants() -> None:
     """Each child that dies hands its own children to this process."""
-    while children := list(_children()):
-        for child in children:
-            os.kill(child, signal.SIGKILL)
-            os.waitpid(child, 0)
+    has_ended_any = True
+    while has_ended_any:
+        has_ended_any = False
+        for child in list(_children()):
+            with contextlib.suppress(PermissionError):
+                os.kill(child, signal.SIGKILL)
+                os.waitpid(child, 0)
+                has_ended_any = True
 
 
 def _signal(run: int, number: int) -> None:

@@ -96,6 +96,17 @@ std::vector<const ast::Expr*> losses_trained_on(const Program& program, const as
   return losses;
 }
 
+/// The gradients of several `backward` calls in one loop add up, as terms of one loss would.
+std::vector<const ast::Expr*> with_others_of_the_step(const Program& program,
+                                                      std::vector<const ast::Expr*> losses) {
+  if (const ast::Stmt* loop = loop_of(*losses.front())) {
+    for (const auto* other : program.file_of(*loop).named<ast::Attribute>(*loop, "backward")) {
+      losses.push_back(other->value);
+    }
+  }
+  return losses;
+}
+
 /// Whether each term of a loss is a mean or one of `sums`. Dividing only some of its sums would
 /// change what it trains for.
 class KnownTerms {
@@ -122,8 +133,12 @@ class KnownTerms {
     const std::string_view callee = program_.callee_name(call);
     if (method_name(call) == "scale" && call.args.size() == 1) return make_up(*call.args.front());
     return std::ranges::count(sums_, &call) > 0 || callee == "anydevice.summed" ||
-           method_name(call) == "mean" ||
-           (is_standard_loss(callee) && keyword_argument(call, "reduction") == nullptr);
+           (method_name(call) == "mean" && !holds_a_sum(call)) ||
+           (is_standard_loss(callee) && call.args.size() == 2 && call.keywords.empty());
+  }
+
+  [[nodiscard]] bool holds_a_sum(const ast::Call& mean) const {
+    return !program_.file_of(mean).named<ast::Attribute>(mean, "sum").empty();
   }
 
   bool make_up_each_value(const ast::Name& name) {
@@ -152,10 +167,10 @@ void run(Context& context) {
       references_to(program, {"torch.nn.parallel.DistributedDataParallel",
                               "torch.nn.parallel.distributed.DistributedDataParallel",
                               "anydevice.DistributedDataParallel"});
-  const std::vector<const ast::Call*> sums = summing_calls(program);
+  std::vector<const ast::Call*> sums = summing_calls(program);
+  std::erase_if(sums, [&](auto* sum) { return losses_trained_on(program, *sum).empty(); });
   for (const ast::Call* sum : sums) {
-    const auto losses = losses_trained_on(program, *sum);
-    if (losses.empty()) continue;
+    const auto losses = with_others_of_the_step(program, losses_trained_on(program, *sum));
     const FileSet files = program_around(program, program.file_of(*sum));
     if (!is_any_in(program, samplers, files) || !is_any_in(program, wrappers, files)) continue;
     std::string message =

@@ -1,6 +1,9 @@
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <map>
 #include <optional>
+#include <set>
 
 #include "program/flow.hpp"
 #include "program/loops.hpp"
@@ -41,12 +44,13 @@ const ast::Subscript* copied_selection(const ast::Node* statement) {
   return is_same_mask && !source->value->parenthesized ? source : nullptr;
 }
 
-/// Whether the index is where NumPy found a mask true, which selects as the mask itself would.
+/// Whether the index is where NumPy has just found a mask true. One from before the loop is fixed.
 bool is_found_by_numpy(const Program& program, const ast::Expr& index) {
   const auto* call =
       as<ast::Call>(is<ast::Name>(&index) ? sole_definition(program, index) : &index);
   return call != nullptr && call->args.size() == 1 &&
-         is_one_of(program.callee_name(*call), {"numpy.where", "numpy.nonzero"});
+         is_one_of(program.callee_name(*call), {"numpy.where", "numpy.nonzero"}) &&
+         loop_of(*call) == loop_of(index) && function_of(*call) == function_of(index);
 }
 
 std::optional<Rewrite> fix_for(const Context& context, const ast::Subscript& access) {
@@ -90,7 +94,30 @@ bool is_covered_by_target(const Program& program, const ast::Subscript& access) 
                       *as<ast::Subscript>(as<ast::Assign>(access.parent)->targets.front()));
 }
 
-void check_access(Context& context, const ast::Subscript& access) {
+/// The selections that go into one reduction with a selection by another mask, as in
+/// `(x[a] - x[b]).mean()`. Their rows pair up by count, not by place.
+std::set<const ast::Subscript*> paired_by_count(
+    const Program& program, const std::vector<const ast::Subscript*>& accesses) {
+  std::map<const ast::Call*, std::vector<const ast::Subscript*>> by_reduction;
+  for (const ast::Subscript* access : accesses) {
+    if (access->context != ast::Context::Load) continue;
+    for (const ast::Call* reduction : reductions_of(program, *access)) {
+      by_reduction[reduction].push_back(access);
+    }
+  }
+  const auto mask_of = [&](const ast::Subscript* access) {
+    return program.file_of(*access).text(*access->slice);
+  };
+  std::set<const ast::Subscript*> paired;
+  for (const auto& [reduction, parts] : by_reduction) {
+    if (std::ranges::count(parts, mask_of(parts.front()), mask_of) < std::ssize(parts)) {
+      paired.insert(parts.begin(), parts.end());
+    }
+  }
+  return paired;
+}
+
+void check_access(Context& context, const ast::Subscript& access, bool may_fix) {
   const Program& program = context.program();
   if (!program.loops().heat(access) || !is_on_device(program, access) ||
       is_covered_by_target(program, access)) {
@@ -99,13 +126,13 @@ void check_access(Context& context, const ast::Subscript& access) {
   context.report(access, fmt::format("the size of {} depends on the data", context.quote(access)),
                  "Keep the full shape: `torch.where(mask, x, 0).sum() / mask.sum()` for a mean, "
                  "`masked_fill` for an assignment.",
-                 fix_for(context, access));
+                 may_fix ? fix_for(context, access) : std::nullopt);
 }
 
 void run(Context& context) {
-  for (const auto* access : hot_nodes<ast::Subscript>(context.program(), is_masked)) {
-    check_access(context, *access);
-  }
+  const auto accesses = hot_nodes<ast::Subscript>(context.program(), is_masked);
+  const auto paired = paired_by_count(context.program(), accesses);
+  for (const auto* access : accesses) check_access(context, *access, !paired.contains(access));
 }
 
 }  // namespace

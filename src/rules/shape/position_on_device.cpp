@@ -84,14 +84,20 @@ bool is_assigned_through_sliced(const Program& program, const ast::Name& tensor)
   return part != nullptr && part->context == ast::Context::Store && is_sliced(program, *part);
 }
 
-/// A view that is kept under a name would show a later write to its tensor, and a copy would not.
+/// A view that is kept would show a later write to its tensor, and a copy would not.
 bool outlives_a_write(const Program& program, const ast::Subscript& view) {
   const auto* assignment = as<ast::Assign>(view.parent);
-  if (assignment == nullptr || is<ast::Subscript>(assignment->targets.front())) return false;
+  const ast::Call* call = call_taking(view);
+  const bool is_kept = assignment != nullptr
+                           ? !is<ast::Subscript>(assignment->targets.front())
+                           : as_sequence(view.parent) != nullptr ||
+                                 (call != nullptr && method_name(*call) == "append");
+  if (!is_kept) return false;
   const auto* tensor = as<ast::Name>(view.value);
   return tensor == nullptr ||
          std::ranges::any_of(program.file_of(view).all<ast::Name>(), [&](const ast::Name* use) {
-           return use->id == tensor->id && use->index > tensor->index &&
+           return use->id == tensor->id && use != tensor &&
+                  (use->index > tensor->index || is_within(*use, *loop_of(view))) &&
                   function_of(*use) == function_of(view) &&
                   (may_change(program, *use) || is_assigned_through_sliced(program, *use));
          });

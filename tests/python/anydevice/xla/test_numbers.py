@@ -66,6 +66,12 @@ def test_long_chains_stay_small():
     assert total == 1.5 * _numbers._LIMIT
 
 
+def test_a_history_stays_the_script_s_own():
+    history = {"loss": [anydevice.item(pending(1.5))]}
+    assert anydevice.number(history) is history
+    assert type(history["loss"][0]) is float
+
+
 def test_errors_belong_to_their_own_number():
     zero = anydevice.item(pending(0.0))
     broken = 1 / zero + 1

@@ -199,7 +199,9 @@ std::optional<finding::Edit> import_runtime(const Program& program, const File& 
     const auto begin_of = [](const ast::Node* node) { return node->range.begin; };
     const std::uint32_t begin = begin_of(*std::ranges::min_element(parts, {}, begin_of));
     const std::uint32_t start = file.source().line_range(file.source().position(begin).line).begin;
-    return finding::Edit{{start, start}, lines + std::string(newline)};
+    // IPython takes the indentation of a cell's first line off the others, so it must stay first.
+    const std::string_view indentation = file.is_notebook() ? indentation_of(file, first) : "";
+    return finding::Edit{{start, start}, fmt::format("{}{}{}", indentation, lines, newline)};
   }
   if (!ends_line(file, *head)) {
     // Breaks the line at its semicolon.

@@ -173,6 +173,14 @@ def test_a_notebook_keeps_its_outputs_and_magics(tpuport, tmp_path):
     )
 
 
+def test_an_indented_cell_gets_an_indented_import(tpuport, tmp_path):
+    path = tmp_path / "run.ipynb"
+    path.write_text(json.dumps({"cells": [{"cell_type": "code", "source": "  x.cuda()"}]}))
+    assert tpuport("port").returncode == 0
+    source = json.loads(path.read_text())["cells"][0]["source"]
+    assert source == "  import anydevice\n  anydevice.to_device(x)"
+
+
 def test_a_fix_that_would_break_a_magic_is_left_and_the_others_are_made(tpuport, tmp_path):
     source = """import torch
 model = torch.nn.Linear(3, 2).cuda()

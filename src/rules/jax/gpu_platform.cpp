@@ -45,6 +45,7 @@ std::vector<const ast::Expr*> platform_settings(const Program& program) {
     if (string_literal(argument(*call, 0)).value_or("").starts_with("jax_platform"))
       values.push_back(argument(*call, 1));
   }
+  std::erase(values, nullptr);
   return values;
 }
 

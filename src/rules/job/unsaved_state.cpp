@@ -47,7 +47,8 @@ void check_loop(Context& context, const NestedLoop& nested, const Resumable& por
                    "Change that, or save and load that state yourself.");
   }
   const ast::Expr* objects = keyword_argument(*ported.call, "state");
-  if (!is<ast::Lambda>(objects)) return;
+  const bool lacks_iterable = is<ast::For>(&loop) && argument(*ported.call, 0) == nullptr;
+  if (!is<ast::Lambda>(objects) || lacks_iterable) return;
   const ast::Expr* variables = ported.restoring != nullptr ? ported.restoring->value : nullptr;
   for (const std::string_view name : listed_names(program, objects)) {
     std::erase(missing.objects, name);

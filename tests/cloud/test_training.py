@@ -37,12 +37,15 @@ for epoch in range(4):
         optimizer.step()
 torch.save(model.state_dict(), "weights.pt")
 """
+# With other flags than the uninterrupted run's, XLA would round differently.
+FORWARDED = "GATE,TPUPORT_SAVE_EVERY_MINUTES,XLA_FLAGS"
 
 
 @pytest.fixture
 def ported(rig):
     rig.write({"train.py": SCRIPT})
     rig.environment.update(GATE=str(rig.folder), TPUPORT_SAVE_EVERY_MINUTES="0.000001")
+    rig.environment["XLA_FLAGS"] = os.environ["XLA_FLAGS"]
     rig("port")
 
 
@@ -62,7 +65,7 @@ def test_two_preemptions_leave_the_weights_of_an_uninterrupted_run(rig, xla_pyth
     for hold in holds:
         hold.touch()
     options = ["--route", route, "--device", "xla", "--python", xla_python]
-    options += ["--env", "GATE,TPUPORT_SAVE_EVERY_MINUTES", *([] if proof else ["--no-proof"])]
+    options += ["--env", FORWARDED, *([] if proof else ["--no-proof"])]
     run = rig.start("run", "--yes", "--output-format", "json", *options, "train.py")
     copied = []
     for hold in holds:
@@ -83,7 +86,7 @@ def test_two_preemptions_leave_the_weights_of_an_uninterrupted_run(rig, xla_pyth
 def test_two_workers_save_in_parts_and_resume_together(rig, xla_python):
     (rig.folder / "hold11").touch()
     options = ["--chip", "v5p-16", "--device", "xla", "--python", xla_python]
-    options += ["--env", "GATE,TPUPORT_SAVE_EVERY_MINUTES"]
+    options += ["--env", FORWARDED]
     run = rig.start("run", "--yes", *options, "train.py")
 
     def has_whole_checkpoint():

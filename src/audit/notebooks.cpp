@@ -16,8 +16,7 @@ bool runs_in_a_shell(const python::Magic& magic) {
                             {"%%bash", "%%sh", "%%shell", "%%script"});
 }
 
-TextInput code_cells(const std::filesystem::path& path) {
-  const std::string bytes = support::read_file(path);
+TextInput code_cells(const std::filesystem::path& path, std::string_view bytes) {
   std::string code;
   TextInput::CellStarts starts;
   std::uint32_t line = 1;
@@ -30,10 +29,10 @@ TextInput code_cells(const std::filesystem::path& path) {
   return {support::display_path(path), std::move(code), std::move(starts)};
 }
 
-project::FileKind language_of(const std::filesystem::path& path) {
+project::FileKind language_of(const std::string& bytes) {
   using project::FileKind;
   try {
-    const python::Notebook checked(support::read_file(path));
+    const python::Notebook checked(bytes);
     return FileKind::python;
   } catch (const python::ForeignKernel& kernel) {
     if (kernel.language() == "r") return FileKind::r;
@@ -63,7 +62,8 @@ TextInput notebook_commands(const program::File& file) {
 
 std::optional<NotebookCode> notebook_code(const std::filesystem::path& path) {
   try {
-    return NotebookCode{code_cells(path), language_of(path)};
+    const std::string bytes = support::read_file(path);
+    return NotebookCode{code_cells(path, bytes), language_of(bytes)};
   } catch (const support::Error&) {
     return std::nullopt;
   }

@@ -3,17 +3,15 @@
 #include <algorithm>
 
 #include "python/characters.hpp"
+#include "python/token.hpp"
 #include "support/text.hpp"
 
 namespace tpuport::port {
 namespace {
 
-/// Those that can stand next to an expression.
 bool is_keyword(std::string_view word) {
-  return support::is_one_of(word,
-                            {"and",  "as",     "assert", "async",  "await", "case", "del",  "elif",
-                             "else", "except", "for",    "from",   "if",    "in",   "is",   "match",
-                             "not",  "or",     "raise",  "return", "while", "with", "yield"});
+  return !word.empty() && (python::keyword_or_name(word) != python::TokenKind::Name ||
+                           support::is_one_of(word, {"case", "match"}));
 }
 
 std::string_view first_word(std::string_view text) {

@@ -105,7 +105,7 @@ class Planner {
     if (is_given_to_runtime(use)) return true;
     if (is_formatted(program_, use)) return !is_too_early(use);
     const auto* name = as<ast::Name>(&use);
-    return name != nullptr && !may_change(program_, *name) && settle_copy(use);
+    return name != nullptr && !may_change(program_, *name) && settle_container(use);
   }
 
   bool follow_arithmetic(const ast::Expr& operand) {
@@ -159,11 +159,11 @@ class Planner {
         (call != nullptr && program_.callee_name(*call) == "builtins.len")) {
       return true;
     }
-    return settle_copy(use);
+    return settle_container(use);
   }
 
-  /// A converted container is a copy, which must not be taken before the container is complete.
-  bool settle_copy(const ast::Expr& use) {
+  /// Only what a container holds by then is settled, so this must come after the read.
+  bool settle_container(const ast::Expr& use) {
     return use.index > read_.expression->index && !is<ast::Assign>(use.parent) && settle(use);
   }
 

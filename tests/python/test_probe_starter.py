@@ -5,10 +5,10 @@ import fcntl
 import json
 import subprocess
 import sys
-import time
 
 import pytest
 
+from cloud_rig.rig import wait_until
 from tpuport.probe.plan import Plan
 
 SERVER = """
@@ -18,14 +18,6 @@ preload.prepare = lambda *_: None
 exec(starter.fork_for_each_plan(pathlib.Path(sys.argv[1])).target)
 """
 UNUSED = dict.fromkeys(field.name for field in dataclasses.fields(Plan))
-
-
-def wait_until(is_done):
-    for _ in range(6000):
-        if is_done():
-            return
-        time.sleep(0.01)
-    pytest.fail("it never happened")
 
 
 def outcome(folder):

@@ -7,20 +7,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import tpu_compiler
 from docs_text import blocks, commands_in
 
 RUNTIME = {"libc", "libdl", "libgcc_s", "libm", "libpthread", "libstdc++"}
 
 
-def install_wheel(repository, folder):
-    """Builds it from the files that git would commit, and gives the environment that has it."""
-    listing = ["git", "ls-files", "--cached", "--others", "--exclude-standard"]
-    for name in subprocess.check_output(listing, cwd=repository, text=True).splitlines():
-        if (repository / name).is_file():
-            (folder / "source" / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(repository / name, folder / "source" / name)
-
+def pip(repository, folder, *arguments):
     tools = repository / ".venvs/tools"
     settings = {
         "PIP_NO_INDEX": "1",
@@ -31,18 +26,25 @@ def install_wheel(repository, folder):
         "CCACHE_INODECACHE": "1",
         "CCACHE_TEMPDIR": str(folder / "ccache"),
     }
+    command = [tools / "bin/python", "-m", "pip", *arguments]
+    subprocess.run(command, env=os.environ | settings, check=True)
 
-    def pip(*arguments):
-        command = [tools / "bin/python", "-m", "pip", *arguments]
-        subprocess.run(command, env=os.environ | settings, check=True)
 
-    pip("wheel", "--wheel-dir", folder, folder / "source")
+def built_wheel(repository, folder):
+    """From a copy of the files that git would commit, which is then removed."""
+    listing = ["git", "ls-files", "--cached", "--others", "--exclude-standard"]
+    for name in subprocess.check_output(listing, cwd=repository, text=True).splitlines():
+        if (repository / name).is_file():
+            (folder / "source" / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(repository / name, folder / "source" / name)
+    pip(repository, folder, "wheel", "--wheel-dir", folder, folder / "source")
     shutil.rmtree(folder / "source")
     (wheel,) = folder.glob("tpuport-*-py3-none-*.whl")
-    environment = folder / "environment"
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", environment], check=True)
-    pip("--python", environment, "install", wheel)
-    return environment
+    return wheel
+
+
+def git_url(repository, _folder):
+    return f"git+{repository.as_uri()}"
 
 
 def libraries_from_outside(environment):
@@ -54,9 +56,12 @@ def libraries_from_outside(environment):
     }
 
 
-def test_an_installed_wheel_follows_the_readme(tpuport, repository, xla_python, tmp_path):
+@pytest.mark.parametrize("source", [built_wheel, git_url])
+def test_an_installed_tpuport_follows_the_readme(source, tpuport, repository, xla_python, tmp_path):
     """One test, as each would otherwise build the wheel in its own worker."""
-    environment = install_wheel(repository, tmp_path)
+    environment = tmp_path / "environment"
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", environment], check=True)
+    pip(repository, tmp_path, "--python", environment, "install", source(repository, tmp_path))
     project = shutil.copytree(repository / "examples/tiny_lm", tmp_path / "project")
     tpuport.binary, tpuport.folder = environment / "bin/tpuport", project
 

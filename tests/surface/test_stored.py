@@ -27,7 +27,7 @@ def test_a_ported_script_goes_on_from_its_checkpoint(release, name, tmp_path):
     assert resumed.returncode == 0, resumed.stderr
     steps_and_losses = [float(word) for word in resumed.stdout.split()]
     stored = [float(word) for word in (release / f"{name}.txt").read_text().split()]
-    assert steps_and_losses[::2] in ([6, 7, 8, 9], [7, 8, 9])
+    assert steps_and_losses[::2] == {"on_jax": [6, 7, 8, 9], "on_torch": [7, 8, 9]}[name]
     # Another processor may round differently.
     assert steps_and_losses == pytest.approx(stored, rel=1e-3)
 

@@ -14,7 +14,7 @@ import torch._dynamo  # noqa: F401  Every fork would import it for its first opt
 from expert_ports import EDITS, expert
 from step_timer import TIME_LIMIT, Run, StepTimer
 
-from e2e.hand_ports import CASES, recipe, swapped
+from e2e.hand_ports import CASES, NEEDS_PADDING, recipe, swapped
 
 HAND_PORTS = {"swap": swapped, "recipe": recipe, "expert": expert}
 COLUMNS = "case", "swap", "recipe", "tpuport", "expert, ms", "compiles", "executions", "off XLA"
@@ -27,7 +27,8 @@ def write_ports(case: str, folder: Path, binary: Path) -> dict[str, Path]:
         if name in HAND_PORTS:
             script.write_text(HAND_PORTS[name](case))
     shutil.copy(CASES / f"{case}.py", scripts["tpuport"])
-    subprocess.run([binary, "port"], cwd=folder / "tpuport", check=True, stdout=subprocess.DEVNULL)
+    port = [binary, "port", *(["--unsafe-fixes"] if case == NEEDS_PADDING else [])]
+    subprocess.run(port, cwd=folder / "tpuport", check=True, stdout=subprocess.DEVNULL)
     return scripts
 
 

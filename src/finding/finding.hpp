@@ -28,6 +28,9 @@ struct Fix {
   Safety safety = Safety::safe;
 };
 
+/// The fix with the safety that its rule states. Throws if the rule's statement does not allow it.
+std::optional<Fix> as_stated_by(const Rule& rule, std::optional<Fix> fix);
+
 struct Location {
   /// Relative to the working directory, with forward slashes.
   std::string path;

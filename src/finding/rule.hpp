@@ -11,6 +11,15 @@ enum class Severity : std::uint8_t { breaks, silently_wrong, slow, advice };
 /// What mending one finding by hand takes.
 enum class Effort : std::uint8_t { minutes, hours, rewrite };
 
+/// The safety of a rule's fixes. A safe fix gives exactly the original's results, or raises.
+enum class Fixes : std::uint8_t {
+  none,
+  safe,
+  unsafe,
+  /// Safe, except for those that the rule marks.
+  mixed,
+};
+
 struct Rule {
   /// Three letters for the family and three digits, such as "DEV001".
   std::string_view code;
@@ -22,6 +31,9 @@ struct Rule {
   std::string_view summary;
   /// The rule's manual, in Markdown: why it matters, and the code before and after.
   std::string_view explanation;
+  Fixes fixes = Fixes::none;
+  /// Why the fixes are safe or unsafe, in Markdown.
+  std::string_view fix_reason;
 };
 
 }  // namespace tpuport::finding

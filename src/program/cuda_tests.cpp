@@ -44,7 +44,11 @@ void survey_name(const Program& program, const ast::Expr& expression, Purpose& p
   for (const Referent& referent : program.value(expression).referents()) {
     const std::string_view name = referent.name;
     if (referent.tag == Referent::Tag::external) {
-      purpose.uses_accelerator |= is_accelerator_name(name);
+      // `types = torch.cuda if cuda else torch`
+      const bool chooses_types = is_one_of(name, {"torch.cuda", "anydevice.cuda"}) &&
+                                 !is<ast::Attribute>(expression.parent) &&
+                                 call_taking(expression) == nullptr;
+      purpose.uses_accelerator |= is_accelerator_name(name) || chooses_types;
       purpose.stops |= is_one_of(name, {"sys.exit", "builtins.exit", "builtins.quit"});
       purpose.needs_nvidia |= needs_nvidia(name) || is_cuda_only_package(first_name(name));
     } else if (referent.tag == Referent::Tag::external_result) {

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <array>
+
 #include <nlohmann/json.hpp>
 
 #include "report/findings.hpp"
@@ -9,6 +11,21 @@
 #include "support/text.hpp"
 
 namespace tpuport::report {
+namespace {
+
+std::string_view safety_name(finding::Fixes fixes) {
+  constexpr std::array kNames = {"none", "safe", "unsafe", "mixed"};
+  return kNames.at(static_cast<std::size_t>(fixes));
+}
+
+std::string fix_safety(const finding::Rule& rule) {
+  if (rule.fixes == finding::Fixes::none) return "";
+  const std::string_view verdict =
+      rule.fixes == finding::Fixes::mixed ? "not always safe" : safety_name(rule.fixes);
+  return fmt::format("\n**The fix is {}.** {}\n", verdict, rule.fix_reason);
+}
+
+}  // namespace
 
 std::string rules_table(std::span<const finding::Rule* const> rules, support::Painter paint) {
   std::vector<Row> rows;
@@ -21,15 +38,17 @@ std::string rules_table(std::span<const finding::Rule* const> rules, support::Pa
 }
 
 std::string rule_manual(const finding::Rule& rule) {
-  return fmt::format("## {} {}\n\n{}. Rank: {}. By hand: {}.\n\n{}\n", rule.code, rule.name,
+  return fmt::format("## {} {}\n\n{}. Rank: {}. By hand: {}.\n\n{}\n{}", rule.code, rule.name,
                      rule.summary, severity_name(rule.severity), effort_name(rule.effort),
-                     support::trim(rule.explanation));
+                     support::trim(rule.explanation), fix_safety(rule));
 }
 
 std::string rules_page(std::span<const finding::Rule* const> rules) {
   std::string page =
       "# Rules\n\n`tpuport explain --output-format markdown` writes this page from the rules' "
-      "sources.\n\n| Code | Rank | Finds |\n|---|---|---|\n";
+      "sources.\n\nA **safe** fix gives exactly the results of the original, or raises an error. "
+      "`port` makes an **unsafe** one only with `--unsafe-fixes`. A rule that states no safety "
+      "has no fix.\n\n| Code | Rank | Finds |\n|---|---|---|\n";
   for (const finding::Rule* rule : rules) {
     page += fmt::format("| [{}](#{}-{}) | {} | {} |\n", rule->code, support::to_lower(rule->code),
                         rule->name, severity_name(rule->severity), rule->summary);
@@ -46,7 +65,9 @@ Json rules_json(std::span<const finding::Rule* const> rules) {
                                  {"severity", severity_name(rule->severity)},
                                  {"effort", effort_name(rule->effort)},
                                  {"summary", rule->summary},
-                                 {"explanation", support::trim(rule->explanation)}});
+                                 {"explanation", support::trim(rule->explanation)},
+                                 {"fix_safety", safety_name(rule->fixes)},
+                                 {"fix_reason", rule->fix_reason}});
   }
   return document;
 }

@@ -33,8 +33,8 @@ Role role_of(const Program& program, const StepLoop& loop, const ast::Stmt& stat
   }
   bool computes = false;
   for (const Read& read : reads_in(program, statement)) {
-    // What is computed only to be read brings the barrier forward, through `ready`.
-    if (!is_computed(read) && !plan_deferral(program, read)) return Role::needs_results;
+    // What is computed only to be read joins the step's graph, which that read then runs.
+    if (!is_computed(read) && !is_safely_deferred(program, read)) return Role::needs_results;
     computes = computes || is_computed(read);
   }
   const auto attributes = program.file_of(statement).all<ast::Attribute>(statement);
@@ -83,7 +83,7 @@ std::optional<Barrier> barrier_of(const Program& program, const StepLoop& loop) 
   return Barrier{.after = best_place(program, loop), .exists = false};
 }
 
-bool is_before_barrier(const Program& program, const HotRead& read, Barrier barrier) {
+bool splits_step(const Program& program, const HotRead& read, Barrier barrier) {
   const ast::Block body = loop_body(*read.heat.loop->statement);
   const ast::Node& in_loop =
       read.heat.calls.empty() ? *read.read.expression : *read.heat.calls.front();
@@ -91,10 +91,16 @@ bool is_before_barrier(const Program& program, const HotRead& read, Barrier barr
   if (!position) return false;
   const Effects& effects = program.loops().effects();
   if (barrier.exists && *position + 1 == barrier.after) return false;
-  const std::size_t start = *position < barrier.after ? 0 : barrier.after;
+  const auto has_work = [&](std::size_t from, std::size_t to) {
+    return from < to && has(effects.of(body.subspan(from, to - from)), kWork);
+  };
   // A statement after the barrier that runs the model again, as a periodic test does, is its own.
-  return std::ranges::any_of(body.subspan(start, *position - start + (start == 0 ? 1 : 0)),
-                             [&](auto* statement) { return has(effects.of(*statement), kWork); });
+  const bool is_before = *position < barrier.after;
+  const std::size_t start = is_before ? 0 : barrier.after;
+  // In a function that the statement calls, its work may lie on either side of the read.
+  const std::size_t rest = *position + (read.heat.calls.empty() ? 1 : 0);
+  return has_work(start, *position + (start == 0 ? 1 : 0)) &&
+         has_work(rest, is_before ? barrier.after : body.size());
 }
 
 }  // namespace tpuport::rules

@@ -39,9 +39,8 @@ class Barriers {
   std::map<const program::StepLoop*, std::optional<Barrier>> known_;
 };
 
-/// Whether work of the same iteration is still pending when the read happens.
-bool is_before_barrier(const program::Program& program, const program::HotRead& read,
-                       Barrier barrier);
+/// Whether some of the iteration's work is pending when the read happens, and some is yet to come.
+bool splits_step(const program::Program& program, const program::HotRead& read, Barrier barrier);
 
 /// Whether the statement can `continue`, `break` or `return` out of the block it stands in.
 bool leaves_iteration(const program::Program& program, const ast::Stmt& statement);

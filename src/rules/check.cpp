@@ -82,7 +82,7 @@ void Context::report(const ast::Node& node, std::string message, std::string hel
                            .location = locate(program_, node),
                            .message = std::move(message),
                            .help = std::move(help),
-                           .fix = fix ? fix->build() : std::nullopt,
+                           .fix = as_stated_by(rule_, fix ? fix->build() : std::nullopt),
                            .trail = {}};
   if (finding.fix && !can_be_made(program_.file_of(node), *finding.fix)) finding.fix.reset();
   if (rule_.severity == Severity::slow) finding.trail = trail_to(program_, node);

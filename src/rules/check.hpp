@@ -20,6 +20,7 @@ using namespace program;
 using ast::as;
 using ast::is;
 using finding::Effort;
+using finding::Fixes;
 using finding::Severity;
 
 /// A finding, with the file that its fix edits.

@@ -4,7 +4,6 @@
 
 #include "program/calls.hpp"
 #include "program/classes.hpp"
-#include "program/flow.hpp"
 
 namespace tpuport::rules {
 
@@ -33,16 +32,6 @@ std::vector<const ast::Node*> collate_functions(const Program& program) {
     }
   }
   return functions;
-}
-
-std::optional<long> constant_of(const Program& program, const ast::Expr* expression) {
-  return integer_literal(ast::is<ast::Name>(expression) ? sole_definition(program, *expression)
-                                                        : expression);
-}
-
-bool is_ignored_label(const Program& program, const ast::Expr* fill) {
-  constexpr long kDefaultIgnoreIndex = -100;
-  return constant_of(program, fill) == kDefaultIgnoreIndex;
 }
 
 }  // namespace tpuport::rules

@@ -6,9 +6,10 @@
 #include "program/flow.hpp"
 #include "program/loops.hpp"
 #include "program/program.hpp"
+#include "program/saved_names.hpp"
 #include "rules/barriers.hpp"
 #include "rules/containers.hpp"
-#include "rules/mutation.hpp"
+#include "rules/local_flow.hpp"
 #include "rules/outputs.hpp"
 
 namespace tpuport::rules {
@@ -20,12 +21,22 @@ using ast::is;
 
 constexpr std::size_t kMaxFollowed = 300;
 
+/// How far the number may travel before it is made real.
+enum class Extent : std::uint8_t {
+  /// Through plain variables, where every use is in sight.
+  variables,
+  /// Also through attributes, containers, calls and outputs, until the loop's function returns it.
+  function,
+  program,
+};
+
 /// Follows a deferred number to all its uses.
 class Planner {
  public:
-  /// With `settle_at_return`, the number is made real where the loop's function returns it.
-  Planner(const Program& program, const Read& read, const StepLoop& loop, bool settle_at_return)
-      : program_(program), read_(read), loop_(loop), settle_at_return_(settle_at_return) {}
+  Planner(const Program& program, const Read& read, const StepLoop& loop, Extent extent)
+      : program_(program), read_(read), loop_(loop), extent_(extent) {
+    deferral_.is_safe = extent == Extent::variables;
+  }
 
   std::optional<Deferral> plan() {
     return follow(*read_.expression) ? std::optional(std::move(deferral_)) : std::nullopt;
@@ -41,7 +52,8 @@ class Planner {
   bool follow(const ast::Expr& holder) {
     if (!seen_.insert(&holder).second || is_in_another_program(holder)) return true;
     if (seen_.size() > kMaxFollowed) return false;
-    if (settle_at_return_ && is_returned_from_loop(holder)) return settle(holder);
+    if (extent_ == Extent::variables) return follow_in_sight(holder);
+    if (extent_ == Extent::function && is_returned_from_loop(holder)) return settle(holder);
     if (const auto next = handover(program_, holder)) return follow_all(*next);
     const ast::Node* context = holder.parent;
     if (is<ast::ExprStmt>(context) || is_given_to_runtime(holder)) return true;
@@ -56,6 +68,42 @@ class Planner {
     if (const ast::Subscript* entry = entry_given(holder))
       return settle(holder) || follow_entry(*entry, false);
     return follow_arithmetic(holder);
+  }
+
+  /// The stand-in meets only Python's own operators and formatting. All else gets the real value.
+  bool follow_in_sight(const ast::Expr& holder) {
+    if (const auto next = local_handover(program_, holder)) return follow_all({*next});
+    if (is<ast::ExprStmt>(holder.parent) || is_given_to_runtime(holder) || is_state_of_loop(holder))
+      return true;
+    if (const auto* update = as<ast::AugAssign>(holder.parent)) {
+      const bool is_target = update->target == &holder;
+      const auto reads = local_reads(program_, *update->target);
+      // `tensor += x` must stay in place, which it does only for a real number.
+      if (reads && (is_target || program_.value(*update->target).is_only(Trait::number)))
+        return follow_all({*reads});
+      return !is_target && settle(holder);
+    }
+    if (const ast::Call* call = call_taking(holder)) {
+      const bool is_builtin =
+          is_one_of(first_name(program_.callee_name(*call)), {"builtins", "math"});
+      const bool is_text = string_literal(receiver_of(*call)).has_value();
+      if (!is_builtin && !is_text) return settle(holder);
+      return is_formatted(program_, holder) ? !is_too_early(holder)
+                                            : follow_argument(*call, holder);
+    }
+    const auto* comparison = as<ast::Compare>(holder.parent);
+    if (is_formatted(program_, holder) || (comparison != nullptr && compares_values(*comparison)))
+      return !is_too_early(holder);
+    return follow_arithmetic(holder);
+  }
+
+  static bool compares_values(const ast::Compare& comparison) {
+    using enum ast::CompareOperator;
+    return std::ranges::none_of(comparison.ops, [](auto op) { return op == In || op == NotIn; });
+  }
+
+  static bool is_state_of_loop(const ast::Expr& use) {
+    return is<ast::Name>(&use) && only_lists_state(*as<ast::Name>(&use));
   }
 
   /// Whether a use that would need the value at each step is an output that can wait instead.
@@ -104,8 +152,9 @@ class Planner {
   bool follow_record_use(const ast::Expr& use) {
     if (is_given_to_runtime(use)) return true;
     if (is_formatted(program_, use)) return !is_too_early(use);
-    const auto* name = as<ast::Name>(&use);
-    return name != nullptr && !may_change(program_, *name) && settle_container(use);
+    const ast::Call* call = method_call_on(use);
+    const bool only_looks = call == nullptr || is_one_of(method_name(*call), {"items", "values"});
+    return is<ast::Name>(&use) && only_looks && settle_container(use);
   }
 
   bool follow_arithmetic(const ast::Expr& operand) {
@@ -196,6 +245,7 @@ class Planner {
   /// A meter may hold numbers for one caller and tensors for another.
   [[nodiscard]] bool may_be_scalar(const ast::Expr& operand) const {
     const Value value = program_.value(operand);
+    if (extent_ == Extent::variables && value.may_be(Referent::Tag::instance)) return false;
     return value.may_be(Trait::number) || !(value.may_be(kTensor | Trait::array | Trait::text) ||
                                             value.may_be(Referent::Tag::container));
   }
@@ -245,14 +295,12 @@ class Planner {
   const Program& program_;
   const Read& read_;
   const StepLoop& loop_;
-  bool settle_at_return_;
+  Extent extent_;
   Deferral deferral_;
   std::unordered_set<const ast::Expr*> seen_;
 };
 
-}  // namespace
-
-std::optional<Deferral> plan_deferral(const Program& program, const Read& read) {
+std::optional<Deferral> plan(const Program& program, const Read& read, bool may_be_unsafe) {
   const ast::Call* user = call_taking(*read.expression);
   const bool is_collected =
       read.form == Read::Form::copy && user != nullptr && method_name(*user) == "append";
@@ -264,10 +312,25 @@ std::optional<Deferral> plan_deferral(const Program& program, const Read& read) 
       display_around(program, *read.expression) != nullptr) {
     return std::nullopt;
   }
-  auto whole = Planner(program, read, *heat->loop, false).plan();
+  const auto within = [&](Extent extent) {
+    return Planner(program, read, *heat->loop, extent).plan();
+  };
+  auto safe = is_collected ? std::nullopt : within(Extent::variables);
+  if (safe || !may_be_unsafe) return safe;
+  auto whole = within(Extent::program);
   if (whole && whole->needing_values.empty()) return whole;
-  auto local = Planner(program, read, *heat->loop, true).plan();
+  auto local = within(Extent::function);
   return local ? local : whole;
+}
+
+}  // namespace
+
+std::optional<Deferral> plan_deferral(const Program& program, const Read& read) {
+  return plan(program, read, true);
+}
+
+bool is_safely_deferred(const Program& program, const Read& read) {
+  return plan(program, read, false).has_value();
 }
 
 }  // namespace tpuport::rules

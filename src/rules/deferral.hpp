@@ -16,9 +16,12 @@ struct Deferral {
   std::vector<const ast::Call*> displays;
   /// Whether the loop's loggers must.
   bool is_logged = false;
+  /// Whether it stays in plain variables, so that no code but Python's own meets the stand-in.
+  bool is_safe = false;
 };
 
 /// None if a use is out of sight, or needs the value at each step anyway.
 std::optional<Deferral> plan_deferral(const program::Program& program, const program::Read& read);
+bool is_safely_deferred(const program::Program& program, const program::Read& read);
 
 }  // namespace tpuport::rules

@@ -213,41 +213,6 @@ Rewrite& Rewrite::insert_after(const ast::Stmt& statement, std::string_view code
                                          indentation_of(*file_, statement), code));
 }
 
-Rewrite& Rewrite::move_after(ast::Block statements, const ast::Stmt& destination,
-                             std::string_view first) {
-  const ast::Source& source = file_->source();
-  possible_ = possible_ && stands_alone(*file_, *statements.front()) &&
-              stands_alone(*file_, *statements.back()) && stands_alone(*file_, destination);
-  const ast::Range moved{lines_of(*file_, *statements.front()).begin,
-                         lines_of(*file_, *statements.back()).end};
-  const std::uint32_t next_line = source.line_range(source.position(moved.end).line + 1).begin;
-  const std::uint32_t end = lines_of(*file_, destination).end;
-  const std::string added = first.empty() ? ""
-                                          : fmt::format("{}{}{}", source.newline(),
-                                                        indentation_of(*file_, destination), first);
-  return replace({moved.begin, next_line}, "")
-      .replace({end, end}, fmt::format("{}{}{}", added, source.newline(), source.text(moved)));
-}
-
-Rewrite& Rewrite::unwrap(const ast::If& branch) {
-  const ast::Source& source = file_->source();
-  const ast::Stmt& first = *branch.body.front();
-  const ast::Range header{branch.range.begin, first.range.begin};
-  const std::string_view inner = indentation_of(*file_, first);
-  possible_ = possible_ && !branch.is_elif && !has_comment(*file_, header) &&
-              std::ranges::none_of(file_->all<ast::Constant>(branch),
-                                   [](auto* text) { return string_literal(text).has_value(); });
-  replace(header, "");
-  const std::uint32_t last = source.position(branch.range.end).line;
-  for (std::uint32_t line = source.position(first.range.begin).line + 1; line <= last; ++line) {
-    const ast::Range range = source.line_range(line);
-    if (!source.text(range).starts_with(inner)) continue;
-    replace({range.begin, range.begin + static_cast<std::uint32_t>(inner.size())},
-            std::string(indentation_of(*file_, branch)));
-  }
-  return *this;
-}
-
 Rewrite& Rewrite::unsafe() {
   fix_.safety = finding::Safety::unsafe;
   return *this;

@@ -53,15 +53,8 @@ class Rewrite {
   /// Each adds one simple statement to the block of `statement`.
   Rewrite& insert_before(const ast::Stmt& statement, std::string_view code);
   Rewrite& insert_after(const ast::Stmt& statement, std::string_view code);
-  /// Moves consecutive statements, with their comments, below a later one of the same block.
-  /// `first` is a new statement to go before them.
-  Rewrite& move_after(ast::Block statements, const ast::Stmt& destination,
-                      std::string_view first = {});
 
-  /// An `if` without `else` gives way to its body.
-  Rewrite& unwrap(const ast::If& branch);
-
-  /// Marks the fix as one that may change results.
+  /// Marks the fix as one that may change results, in a rule whose fixes are `mixed`.
   Rewrite& unsafe();
 
   /// None if the edits cannot be made where they are, as in code that TorchScript compiles.

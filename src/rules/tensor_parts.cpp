@@ -1,8 +1,10 @@
 #include "rules/tensor_parts.hpp"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "program/flow.hpp"
+#include "rules/local_flow.hpp"
 
 namespace tpuport::rules {
 namespace {
@@ -39,6 +41,35 @@ bool is_reduced(const Program& program, const ast::Expr& operand) {
           program.value(*call->func).is_only(Trait::criterion));
 }
 
+/// The elementwise operation that takes `operand`, if one does.
+const ast::Expr* elementwise_result(const Program& program, const ast::Expr& operand) {
+  const auto* operation = as<ast::BinOp>(operand.parent);
+  if (operation != nullptr && operation->op != ast::BinaryOperator::MatMult) return operation;
+  if (const auto* comparison = as<ast::Compare>(operand.parent)) return comparison;
+  const auto* sign = as<ast::UnaryOp>(operand.parent);
+  if (sign != nullptr && sign->op != ast::UnaryOperator::Not) return sign;
+  const ast::Call* call = nullptr;
+  return is_elementwise(torch_operation(program, operand, call)) ? call : nullptr;
+}
+
+bool is_reduced_in_sight(const Program& program, const ast::Expr& selection) {
+  std::vector pending = {&selection};
+  std::unordered_set<const ast::Expr*> seen;
+  while (!pending.empty()) {
+    const ast::Expr& holder = *pending.back();
+    pending.pop_back();
+    if (!seen.insert(&holder).second) continue;
+    if (const auto next = local_handover(program, holder)) {
+      pending.insert(pending.end(), next->begin(), next->end());
+    } else if (const ast::Expr* result = elementwise_result(program, holder)) {
+      pending.push_back(result);
+    } else if (!is_reduced(program, holder)) {
+      return false;
+    }
+  }
+  return true;
+}
+
 }  // namespace
 
 bool is_standard_loss(std::string_view name) {
@@ -48,62 +79,22 @@ bool is_standard_loss(std::string_view name) {
                     "nll_loss", "binary_cross_entropy", "binary_cross_entropy_with_logits"});
 }
 
-std::vector<const ast::Call*> reductions_of(const Program& program, const ast::Expr& selection) {
-  const auto elementwise = [&](const ast::Expr& operand) -> const ast::Node* {
-    const auto* operation = as<ast::BinOp>(operand.parent);
-    if (operation != nullptr && operation->op != ast::BinaryOperator::MatMult) return operation;
-    if (is<ast::Compare>(operand.parent)) return operand.parent;
-    const auto* sign = as<ast::UnaryOp>(operand.parent);
-    if (sign != nullptr && sign->op != ast::UnaryOperator::Not) return sign;
-    const ast::Call* call = nullptr;
-    return is_elementwise(torch_operation(program, operand, call)) ? call : nullptr;
-  };
-  const Destinations uses = consumers_of(program, selection, elementwise);
-  if (uses.escapes) return {};
-  std::vector<const ast::Call*> reductions;
-  for (const ast::Expr* use : uses.expressions) {
-    if (!is_reduced(program, *use)) return {};
-    torch_operation(program, *use, reductions.emplace_back());
+std::optional<Rewrite> start_selection_fix(const Program& program, const ast::Expr& selection) {
+  const Destinations uses = consumers_of(program, selection, [&](const ast::Expr& operand) {
+    return elementwise_result(program, operand);
+  });
+  if (uses.escapes || uses.expressions.empty() ||
+      !std::ranges::all_of(uses.expressions,
+                           [&](auto* use) { return is_reduced(program, *use); })) {
+    return std::nullopt;
   }
-  return reductions;
-}
-
-bool is_only_reduced(const Program& program, const ast::Expr& selection) {
-  return !reductions_of(program, selection).empty();
+  Rewrite fix(program, selection);
+  return is_reduced_in_sight(program, selection) ? fix : fix.unsafe();
 }
 
 bool is_sliced(const Program& program, const ast::Subscript& access) {
   const auto* wrapper = as<ast::Call>(access.value);
   return wrapper != nullptr && program.callee_name(*wrapper) == "anydevice.sliced";
-}
-
-bool is_written_through(const Program& program, const ast::Subscript& view) {
-  const auto same_storage = [](const ast::Expr& operand) -> const ast::Node* {
-    const auto* part = as<ast::Subscript>(operand.parent);
-    const auto* access = as<ast::Attribute>(operand.parent);
-    if (part != nullptr && part->value == &operand) return part;
-    if (access != nullptr && access->attr == "data") return access;
-    const ast::Call* call = method_call_on(operand);
-    return call != nullptr && is_one_of(method_name(*call), {"view", "reshape", "detach"})
-               ? call
-               : nullptr;
-  };
-  bool is_written = false;
-  consumers_of(program, view, [&](const ast::Expr& operand) {
-    const auto* part = as<ast::Subscript>(&operand);
-    const auto* update = as<ast::AugAssign>(operand.parent);
-    const auto* keyword = as<ast::Keyword>(operand.parent);
-    const ast::Call* call = method_call_on(operand);
-    const auto* outer = as<ast::Subscript>(operand.parent);
-    is_written |=
-        (part != nullptr && part->context != ast::Context::Load) ||
-        (outer != nullptr && outer->value == &operand && outer->context != ast::Context::Load) ||
-        (update != nullptr && update->target == &operand) ||
-        (keyword != nullptr && keyword->name == "out") ||
-        (call != nullptr && method_name(*call).ends_with('_'));
-    return is_written ? nullptr : same_storage(operand);
-  });
-  return is_written || view.context != ast::Context::Load;
 }
 
 }  // namespace tpuport::rules

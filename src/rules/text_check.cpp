@@ -6,11 +6,12 @@ namespace tpuport::rules {
 
 void TextContext::report(ast::Range range, std::string message, std::string help,
                          std::optional<finding::Fix> fix) {
-  findings_.push_back({.rule = &rule_,
-                       .location = file_.locate(range),
-                       .message = std::move(message),
-                       .help = std::move(help),
-                       .fix = file_.is_editable() ? std::move(fix) : std::nullopt});
+  findings_.push_back(
+      {.rule = &rule_,
+       .location = file_.locate(range),
+       .message = std::move(message),
+       .help = std::move(help),
+       .fix = file_.is_editable() ? as_stated_by(rule_, std::move(fix)) : std::nullopt});
 }
 
 std::vector<finding::Finding> run_text_checks(const Program& program, const TextFile& file,

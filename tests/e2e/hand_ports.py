@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 CASES = Path(__file__).resolve().parent.parent / "cases"
+NEEDS_PADDING = "sentence_tagger"  # and so `--unsafe-fixes`
 
 _DEVICE_SWAPS = [
     (r"""["']cuda(:0)?["'] if torch\.cuda\.is_available\(\) else ["']cpu["']""", '"xla"'),

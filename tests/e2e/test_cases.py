@@ -6,6 +6,8 @@ import subprocess
 
 import pytest
 
+from e2e.hand_ports import NEEDS_PADDING
+
 # Compiles in all, then executions and transfers per step, of the best port written case by case.
 BEST_COUNTS = {
     "accumulate": (4, 1, 0),
@@ -36,6 +38,8 @@ BEST_COUNTS = {
     "warmup_cosine": (2, 1, 0),
 }
 SPARE_COMPILES = 2
+# Executions and transfers per step, where no safe fix reaches those of the best port.
+EXACT_COUNTS = {"finite_guard": (2, 1), "meters": (2, 2), "score_sequences": (1, 1)}
 DEMAND_CUDA = {"data_parallel", "flow_sampler", "half_precision"}
 
 # Runs each script in a fork of one process, which saves importing torch for each.
@@ -61,17 +65,24 @@ with multiprocessing.get_context("fork").Pool(1, maxtasksperchild=1) as pool:
 """
 
 
-@pytest.mark.parametrize("name", BEST_COUNTS)
-def test_the_port_is_proved_and_as_lean_as_the_best(tpuport, xla_python, copy_case, name):
-    script = copy_case(name)
-    assert tpuport("port").returncode == 0
-    assert tpuport("port", "--diff").stdout == ""
+@pytest.mark.parametrize(
+    ("name", "is_unsafe"),
+    [(name, name == NEEDS_PADDING) for name in BEST_COUNTS] + [("meters", True)],
+)
+def test_the_port_is_proved_and_as_lean_as_the_best(
+    tpuport, xla_python, copy_case, name, is_unsafe
+):
+    script, options = copy_case(name), ["--unsafe-fixes"] * is_unsafe
+    assert tpuport("port", *options).returncode == 0
+    assert tpuport("port", "--diff", *options).stdout == ""
 
     code, result = tpuport.json("verify", "--python", xla_python, script.name)
 
     assert (code, result["status"]) == (0, "passed"), str(result["findings"])
     assert result["reference"]["program"] == ("ported" if name in DEMAND_CUDA else "original")
     compiles, executions, transfers = BEST_COUNTS[name]
+    if not is_unsafe:
+        executions, transfers = EXACT_COUNTS.get(name, (executions, transfers))
     assert result["totals"]["compiles"] <= compiles + SPARE_COMPILES
     assert result["per_step"]["executions"] <= executions
     assert result["per_step"]["transfers"] <= transfers

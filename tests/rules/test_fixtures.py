@@ -66,3 +66,11 @@ def test_every_rule_has_a_fixture():
 def test_the_rules_page_is_current(tpuport, repository):
     page = tpuport("explain", "--output-format", "markdown").stdout
     assert page == (repository / "docs/rules.md").read_text(), "run `make docs`"
+
+
+def test_a_rule_with_a_fix_states_its_safety_and_why(tpuport):
+    for rule in tpuport.json("explain")[1]["rules"]:
+        fixture = FIXTURES / f"{rule['name']}.diff"
+        if fixture.exists() and re.search(r"^\+", fixture.read_text(), flags=re.MULTILINE):
+            assert rule["fix_safety"] != "none", rule["code"]
+        assert bool(rule["fix_reason"]) == (rule["fix_safety"] != "none"), rule["code"]

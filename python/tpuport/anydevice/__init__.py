@@ -18,6 +18,7 @@ _EXPORTS = {
     "DeviceError": "_selection",
     "is_available": "_devices",
     "has_device": "_devices",
+    "require_accelerator": "_devices",
     "accelerator_available": "_devices",
     "current_accelerator": "_devices",
     "pick": "_devices",
@@ -37,6 +38,7 @@ _EXPORTS = {
     "CharTensor": "_tensor_types",
     "ByteTensor": "_tensor_types",
     "BoolTensor": "_tensor_types",
+    "cuda": "_tensor_types",
     "cast": "_tensor_types",
     "set_default_tensor_type": "_tensor_types",
     "device_count": "_cuda",
@@ -86,8 +88,8 @@ _EXPORTS = {
     "ready": "_steps",
     "autocast": "_precision",
     "cuda_autocast": "_precision",
-    "GradScaler": "_precision",
-    "cuda_grad_scaler": "_precision",
+    "GradScaler": "_scaler",
+    "cuda_grad_scaler": "_scaler",
     "half_dtype": "_precision",
     "half": "_precision",
     "compile": "_execution",
@@ -179,6 +181,7 @@ if TYPE_CHECKING:
     from ._devices import is_available as is_available
     from ._devices import pick as pick
     from ._devices import pin_memory as pin_memory
+    from ._devices import require_accelerator as require_accelerator
     from ._devices import to as to
     from ._devices import to_device as to_device
     from ._displays import show as show
@@ -218,10 +221,8 @@ if TYPE_CHECKING:
     from ._padding import pad_sequence as pad_sequence
     from ._parallel import DataParallel as DataParallel
     from ._parallel import DistributedDataParallel as DistributedDataParallel
-    from ._precision import GradScaler as GradScaler
     from ._precision import autocast as autocast
     from ._precision import cuda_autocast as cuda_autocast
-    from ._precision import cuda_grad_scaler as cuda_grad_scaler
     from ._precision import half as half
     from ._precision import half_dtype as half_dtype
     from ._process_group import init_process_group as init_process_group
@@ -242,6 +243,8 @@ if TYPE_CHECKING:
     from ._resume import resumable as resumable
     from ._resume import tracked as tracked
     from ._runtime import on_xla as on_xla
+    from ._scaler import GradScaler as GradScaler
+    from ._scaler import cuda_grad_scaler as cuda_grad_scaler
     from ._selection import DeviceError as DeviceError
     from ._serialization import load as load
     from ._serialization import save as save
@@ -259,6 +262,7 @@ if TYPE_CHECKING:
     from ._tensor_types import LongTensor as LongTensor
     from ._tensor_types import ShortTensor as ShortTensor
     from ._tensor_types import cast as cast
+    from ._tensor_types import cuda as cuda
     from ._tensor_types import set_default_tensor_type as set_default_tensor_type
     from ._trainer import train as train
     from ._transformers import use_transformers as use_transformers

@@ -12,9 +12,11 @@ import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Callable
 
+import torch
+
 from ._devices import device
 from ._imports import when_imported
-from ._libraries import save_through_host, tell, tell_of_one_process
+from ._libraries import allow_host, save_through_host, tell, tell_of_one_process
 from ._patching import around, replaced
 from ._runtime import backend
 from ._selection import DeviceError
@@ -47,6 +49,7 @@ def _install() -> None:
         save_through_host(xla)
         when_imported("accelerate.state", _adapt_state)
         when_imported("accelerate.accelerator", functools.partial(_adapt_accelerator, xla))
+        when_imported("accelerate.optimizer", _adapt_optimizers)
         when_imported("accelerate.checkpointing", functools.partial(_adapt_loading, xla))
         when_imported("accelerate.data_loader", functools.partial(_adapt_loaders, xla))
 
@@ -64,6 +67,8 @@ def _adapt_state(state: Any) -> None:
         if state.PartialState._shared_state:
             original(self, *args, **kwargs)
             return
+        if kwargs.get("cpu") or args[:1] == (True,):
+            allow_host()
         with _as_only_process():
             original(self, *args, **{**kwargs, "backend": None})
 
@@ -78,6 +83,26 @@ def _adapt_state(state: Any) -> None:
             tell(f"mixed precision is bf16 on XLA, in place of {asked.lower()}")
             mixed_precision = "bf16"
         original(self, mixed_precision, *args, **kw)
+        if asked is not None and asked.lower() == "fp16":
+            skip_bad_steps(self)
+
+
+def skip_bad_steps(state: Any) -> None:
+    """With float16, a GPU skips an update whose gradients are not finite, and its schedule waits."""
+    state.skips_bad_steps = True  # every AcceleratorState shares its attributes
+    tell("as with fp16 on a GPU, each update reads whether its gradients are finite; bf16 does not")
+
+
+def _adapt_optimizers(module: Any) -> None:
+    @around(module.AcceleratedOptimizer, "step")
+    def _(original: Callable[..., None], self: Any, *args: Any, **kwargs: Any) -> None:
+        if "skips_bad_steps" in vars(self.accelerator_state) and self.gradient_state.sync_gradients:
+            weights = (weight for group in self.param_groups for weight in group["params"])
+            finite = [weight.grad.isfinite().all() for weight in weights if weight.grad is not None]
+            self._is_overflow = bool(finite) and not torch.stack(finite).all().item()
+            if self._is_overflow:
+                return
+        original(self, *args, **kwargs)
 
 
 @contextlib.contextmanager

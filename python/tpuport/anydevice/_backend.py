@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Callable, NamedTuple, Protocol
 if TYPE_CHECKING:
     import torch
 
+    from ._checks import Judge
+
 
 class Memory(NamedTuple):
     """Device memory, in bytes."""
@@ -35,6 +37,21 @@ class Backend(Protocol):
 
     def barrier(self, wait: bool = False) -> None:
         """Run what has been recorded, unless inside a backward pass or a checkpoint."""
+
+    def end_step(self) -> None:
+        """A barrier. Raises DeviceError once it is clear that the steps leave the device idle."""
+
+    def allow_idle(self) -> None:
+        """The script has asked a library for the host."""
+
+    def check(self, values: torch.Tensor, judge: Judge) -> None:
+        """Call `judge` with a few values of the device, by the next read, save or exit."""
+
+    def run_checks(self) -> None:
+        """Do so now."""
+
+    def unchecked(self) -> contextlib.AbstractContextManager[None]:
+        """Inside, operations trust their positions."""
 
     def is_pending(self, tensor: torch.Tensor) -> bool:
         """Whether reading the tensor would have to run a graph."""

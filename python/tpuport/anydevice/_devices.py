@@ -24,6 +24,12 @@ def has_device() -> bool:
     return is_available() or not means_cuda()
 
 
+def require_accelerator() -> None:
+    """With neither a GPU nor XLA, raise what the first use of CUDA raises."""
+    if not on_xla():
+        torch.cuda.init()
+
+
 def accelerator_available() -> bool:
     """torch.accelerator.is_available()."""
     return is_available() or _has_other_accelerator()

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 from numbers import Integral, Real
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from ._bounds import Bounds, check_bounds
 from ._runtime import backend
+from ._shared import once
+from ._views import MovingViews
 
 
 def _on_device(x: object) -> bool:
@@ -16,19 +20,37 @@ def _on_device(x: object) -> bool:
     return xla is not None and xla.owns(x)
 
 
+def _checked(
+    x: Tensor, positions: dict[int, range | Tensor]
+) -> contextlib.AbstractContextManager[None]:
+    """Checks the positions as the script's own indexing would, in place of what follows."""
+    xla = backend()
+    assert xla is not None
+    for axis, chosen in positions.items():
+        if isinstance(chosen, Tensor):
+            size = x.size(axis)
+            check_bounds(xla, _row_at, (x, axis, chosen), {}, Bounds(chosen, -size, size - 1))
+    return xla.unchecked()
+
+
+def _row_at(x: Tensor, axis: int, position: Tensor) -> Tensor:
+    return x[(*[slice(None)] * axis, int(position))]
+
+
 def _take(x: Tensor, index: Any) -> Any:
-    """x[index]. Integers and slices give a copy, through one graph for all positions."""
+    """A copy of x[index], for a position that is on the device."""
     positions = _positions(x, index)
     if positions is None:
         return x[index]
-    for axis, chosen in positions.items():
-        if isinstance(chosen, Tensor) or chosen != range(x.size(axis)):
-            x = x.index_select(axis, _upload(chosen, x.device))
+    with _checked(x, positions):
+        for axis, chosen in positions.items():
+            if isinstance(chosen, Tensor) or chosen != range(x.size(axis)):
+                x = x[(*[slice(None)] * axis, _upload(chosen, x.device))]
     return x[tuple(_in_place_of(part) for part in _parts(index))]
 
 
 def _put(x: Tensor, index: Any, value: Any) -> None:
-    """x[index] = value, through one graph for all positions."""
+    """x[index] = value, for a position or a bound that is on the device."""
     if isinstance(value, Real) and any(map(_has_bound_on_device, _parts(index))):
         _fill(x, index, value)
         return
@@ -48,7 +70,8 @@ def _put(x: Tensor, index: Any, value: Any) -> None:
         _upload(chosen, x.device).view(-1, *[1] * (axes - 1 - axis))
         for axis, chosen in enumerate(kept[:axes])
     ]
-    x.index_put_(grid, value.to(x.device, x.dtype).expand(shape).reshape(block.shape))
+    with _checked(x, positions):
+        x.index_put_(grid, value.to(x.device, x.dtype).expand(shape).reshape(block.shape))
 
 
 def _fill(x: Tensor, index: Any, value: Any) -> None:
@@ -68,7 +91,7 @@ def _fill(x: Tensor, index: Any, value: Any) -> None:
             start, stop = _from_start(part.start, length, 0), _from_start(part.stop, length, length)
             inside = (places >= start) & (places < stop)
         else:
-            inside = (places[:, None] == _upload(chosen, x.device)).any(1)
+            inside = (places[:, None] == places[_upload(chosen, x.device)]).any(1)
         covered = covered & inside.view(-1, *[1] * (x.dim() - 1 - axis))
     x.masked_fill_(covered, value)
 
@@ -82,7 +105,7 @@ def _has_bound_on_device(part: Any) -> bool:
     return is_plain_slice and any(map(_is_position_on_device, (part.start, part.stop)))
 
 
-def _from_start(position: Any, length: int, default: int = 0) -> Any:
+def _from_start(position: Any, length: int, default: int) -> Any:
     """A negative position counts from the end."""
     return default if position is None else position + length * (position < 0)
 
@@ -111,7 +134,7 @@ def _positions(x: Tensor, index: Any) -> dict[int, range | Tensor] | None:
             axis += skipped
             continue
         if _is_position_on_device(part):
-            positions[axis] = _from_start(part, x.size(axis)).view(1)
+            positions[axis] = part.view(1)
         elif (chosen := _range(part, x.size(axis))) and chosen.step > 0:
             positions[axis] = chosen
         else:
@@ -135,40 +158,55 @@ def _upload(chosen: range | Tensor, device: torch.device) -> Tensor:
     return torch.arange(chosen.start, chosen.stop, chosen.step, device="cpu").to(device)
 
 
+def _moving(x: Tensor) -> contextlib.AbstractContextManager[None]:
+    xla = backend()
+    if xla is None or not xla.is_lazy:
+        return contextlib.nullcontext()
+    torch._sync(x)  # if `x` is a view itself, that one need not move
+    return once("moving views", lambda: MovingViews(xla)).noting()
+
+
 class _Sliced:
-    def __init__(self, x: Tensor) -> None:
+    def __init__(self, x: Tensor, copy: bool) -> None:
         self._x = x
+        self._copy = copy
 
     def __getitem__(self, index: Any) -> Any:
-        return _take(self._x, index)
+        if self._copy and any(map(_is_position_on_device, _parts(index))):
+            return _take(self._x, index)
+        with _moving(self._x):
+            return self._x[index]
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        _put(self._x, index, value)
+        parts = _parts(index)
+        if any(map(_is_position_on_device, parts)) or any(map(_has_bound_on_device, parts)):
+            _put(self._x, index, value)
+            return
+        with _moving(self._x):
+            self._x[index] = value
 
 
-def sliced(x: Any) -> Any:
-    """`x`, to be read or written at a place that changes from step to step."""
-    return _Sliced(x) if _on_device(x) else x
+def sliced(x: Any, copy: bool = False) -> Any:
+    """`x`, to be read or written at a place that changes from step to step.
+
+    A view at a position that is on the device needs a read. With `copy`, a copy will do.
+    """
+    return _Sliced(x, copy) if _on_device(x) else x
 
 
-def _scalar(value: Real, like: Tensor) -> Tensor:
-    """A tensor that combines with `like` as the number would."""
-    dtype = torch.result_type(like, float(value) if not isinstance(value, Integral) else int(value))
-    if dtype.is_floating_point:
-        dtype = torch.promote_types(dtype, torch.float32)
-    # Uploaded with a dimension, since XLA folds a bare 0 or 1 into the graph.
-    return torch.tensor([value], dtype=dtype, device="cpu").to(like.device).view(())
+def _is_float_on_device(x: Any) -> bool:
+    return _on_device(x) and bool(x.is_floating_point())
 
 
 def power(base: Any, exponent: Any) -> Any:
     """base ** exponent, where the one that is a Python number changes from step to step."""
-    if _on_device(base) and isinstance(exponent, Real):
+    if _is_float_on_device(base) and isinstance(exponent, Real):
         tensor, number = base, exponent
-    elif _on_device(exponent) and isinstance(base, Real):
+    elif _is_float_on_device(exponent) and isinstance(base, Real):
         tensor, number = exponent, base
     else:
         return base**exponent
-    uploaded = _scalar(number, tensor)
-    wide = tensor.to(uploaded.dtype)
-    result = wide**uploaded if tensor is base else uploaded**wide
-    return result.to(tensor.dtype) if tensor.is_floating_point() else result
+    wide = tensor.to(torch.promote_types(tensor.dtype, torch.float32))
+    # Uploaded with a dimension, since XLA folds a bare 0 or 1 into the graph.
+    uploaded = torch.tensor([number], dtype=wide.dtype, device="cpu").to(wide.device).view(())
+    return (wide**uploaded if tensor is base else uploaded**wide).to(tensor.dtype)

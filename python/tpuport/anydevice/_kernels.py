@@ -6,6 +6,7 @@ and host tensors never meet it. At the autograd key, its gradient follows from w
 
 from __future__ import annotations
 
+import functools
 import warnings
 from typing import Any, Callable, NamedTuple, TypeVar
 
@@ -28,7 +29,7 @@ class Kernels:
     def __init__(self) -> None:
         self._library = torch.library.Library("aten", "IMPL")
         self._replacing: list[tuple[str, str, Callable[..., Any]]] = []
-        self._intercepting: list[tuple[str, str, Callable[..., Any]]] = []
+        self._wrapping: list[tuple[str, str, Callable[..., Any]]] = []
 
     def replace(self, name: str, key: str = _AUTOGRAD) -> Callable[[Kernel], Kernel]:
         """The decorated kernel takes every call."""
@@ -43,7 +44,16 @@ class Kernels:
         """The kernel may leave a call to the original, by returning NotImplemented or `Instead`."""
 
         def add(kernel: Kernel) -> Kernel:
-            self._intercepting.append((name, key, kernel))
+            self.wrap(name, key)(functools.partial(_or_original, kernel))
+            return kernel
+
+        return add
+
+    def wrap(self, name: str, key: str = _AUTOGRAD) -> Callable[[Kernel], Kernel]:
+        """The kernel gets the original first."""
+
+        def add(kernel: Kernel) -> Kernel:
+            self._wrapping.append((name, key, kernel))
             return kernel
 
         return add
@@ -54,18 +64,24 @@ class Kernels:
             for name, key, kernel in self._replacing:
                 self._library.impl(name, kernel, key)
             if hasattr(torch.library, "get_kernel"):  # from torch 2.9
-                for name, key, kernel in self._intercepting:
-                    call = _or_original(name, key, kernel)
+                for name, key, kernel in self._wrapping:
+                    call = _with_original(name, key, kernel)
                     self._library.impl(name, call, key, with_keyset=True, allow_override=True)
 
 
-def _or_original(name: str, key: str, kernel: Callable[..., Any]) -> Callable[..., Any]:
-    original = torch.library.get_kernel(f"aten::{name}", key)
+def _with_original(name: str, key: str, kernel: Callable[..., Any]) -> Callable[..., Any]:
+    call_boxed = torch.library.get_kernel(f"aten::{name}", key).call_boxed
 
     def call(keys: Any, *args: Any, **kwargs: Any) -> Any:
-        result = kernel(*args, **kwargs)
-        if isinstance(result, Instead):
-            return original.call_boxed(keys, *result.args, **kwargs)
-        return original.call_boxed(keys, *args, **kwargs) if result is NotImplemented else result
+        return kernel(functools.partial(call_boxed, keys), *args, **kwargs)
 
     return call
+
+
+def _or_original(
+    kernel: Callable[..., Any], original: Callable[..., Any], /, *args: Any, **kwargs: Any
+) -> Any:
+    result = kernel(*args, **kwargs)
+    if isinstance(result, Instead):
+        return original(*result.args, **kwargs)
+    return original(*args, **kwargs) if result is NotImplemented else result

@@ -32,6 +32,13 @@ def lacks_gpu() -> bool:
     return on_xla() or not (means_cuda() or accelerator_available())
 
 
+def allow_host() -> None:
+    """The script has told a library to use the CPU, so steps that stay there are no error."""
+    xla = backend()
+    if xla is not None:
+        xla.allow_idle()
+
+
 def save_through_host(xla: Backend) -> None:
     """A library's own torch.save then writes a file that loads anywhere."""
 

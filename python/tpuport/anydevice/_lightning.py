@@ -14,9 +14,10 @@ from typing import TYPE_CHECKING, Any, Callable
 from . import _lightning_resume, _lightning_steps, _torchmetrics
 from ._devices import device
 from ._imports import when_imported
-from ._libraries import lacks_gpu, save_through_host, tell, tell_of_one_process
+from ._libraries import allow_host, lacks_gpu, save_through_host, tell, tell_of_one_process
 from ._patching import around
 from ._runtime import backend, on_xla
+from ._scaler import XlaScaler
 from ._selection import VARIABLE, flag_values
 from ._shared import once
 
@@ -71,6 +72,8 @@ def _adapt_connector(package: Any, connector: type) -> None:
         asked = options.get("accelerator", "auto")
         if on_xla() and (asked != "cpu" or _was_xla_asked_for()):
             options.update(_for_xla(package, options))
+        elif asked == "cpu":
+            allow_host()
         elif asked in ("gpu", "cuda") and lacks_gpu():
             tell(f"accelerator={asked!r} finds no GPU, so Lightning uses the CPU")
             options.update(_for_one_device(options), accelerator="cpu")
@@ -117,5 +120,8 @@ def _precision(precisions: Any, options: dict[str, Any], device_type: str) -> di
         tell(f"precision={asked!r} means bfloat16 on XLA")
     if asked in ("16", "bf16", "16-mixed", "bf16-mixed") or len(plugins) < len(given):
         mixed = precisions.MixedPrecision("bf16-mixed", device_type)
+        scalers = (plugin.scaler for plugin in given if plugin not in plugins)
+        if asked.startswith("16") or any(scaler is not None for scaler in scalers):
+            mixed.scaler = XlaScaler()  # which skips the steps that a GPU's would
         return {"precision": None, "plugins": [*plugins, mixed]}
     return {"precision": "bf16-true"} if asked == "16-true" else {}

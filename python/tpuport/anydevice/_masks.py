@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import math
-from typing import Any, Callable
+from typing import TYPE_CHECKING, Any, Callable
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch.utils._pytree import tree_map
 
+from ._bounds import Outline, filled_in, outline
 from ._runtime import backend
+
+if TYPE_CHECKING:
+    from ._backend import Backend
 
 _BINARY = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or")
 _OPERATORS = (
@@ -46,6 +50,25 @@ class Selected:
         dropped = self._dropped if x.dim() == 1 else self._dropped.view(-1, *[1] * (x.dim() - 1))
         return x.masked_fill(dropped, fill)
 
+    def _blanked(self) -> Selected:
+        return Selected(self._only(self._rows), self._dropped, self._origin)
+
+    def _lines_up_with(self, other: Selected) -> bool:
+        """Whether the masks are known to be equal, so that rows pair up by their place."""
+        (mask, version), (other_mask, other_version) = self._origin, other._origin
+        if mask.is_cpu and other_mask.is_cpu:
+            return torch.equal(mask.flatten(), other_mask.flatten())
+        return mask is other_mask and version == other_version
+
+    def _count(self) -> Tensor:
+        return (~self._dropped).sum()
+
+    def _nth(self, ranks: Tensor) -> Tensor:
+        """The selected rows of these ranks. The last one stands for any beyond it."""
+        order = self._dropped.to(torch.int32).sort(stable=True).indices
+        with _backend().unchecked():
+            return self._rows[order[torch.minimum(ranks, self._count() - 1).clamp(min=0)]]
+
     def _reduced(self, how: str) -> Any:
         if how == "none":
             return self
@@ -53,7 +76,7 @@ class Selected:
         if how == "sum":
             return rows.sum()
         total = rows.sum(dtype=torch.promote_types(rows.dtype, torch.float32))
-        count = (~self._dropped).sum()
+        count = self._count()
         return (total / (count if rows.dim() == 1 else count * math.prod(rows.shape[1:]))).to(
             rows.dtype
         )
@@ -72,6 +95,12 @@ class Selected:
         if callable(getattr(Tensor, name, None)):
             return _method(name).__get__(self)
         return getattr(_real(self), name)
+
+
+def _backend() -> Backend:
+    xla = backend()
+    assert xla is not None
+    return xla
 
 
 def _method(name: str) -> Any:
@@ -114,11 +143,50 @@ def _in_place(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     return function(target._rows, *tree_map(_real, args[1:]), **tree_map(_real, kwargs))
 
 
+def _check_counts(function: Callable[..., Any], args: Any, kwargs: Any) -> None:
+    """Selections of different sizes are tried on the host, where torch raises unless it allows that."""
+    operands = [*args, *kwargs.values()]
+    names, places = list(kwargs), [i for i, x in enumerate(operands) if isinstance(x, Selected)]
+    kept = outline([x._rows if isinstance(x, Selected) else x for x in operands])
+
+    def judge(counts: list[int]) -> None:
+        if len(set(counts)) > 1:
+            for place, count in zip(places, counts):
+                kept[place] = Outline((count, *kept[place].shape[1:]), kept[place].dtype, False)
+            host = filled_in(kept)
+            split = len(host) - len(names)
+            function(*host[:split], **dict(zip(names, host[split:])))
+
+    _backend().check(torch.stack([operands[place]._count() for place in places]), judge)
+
+
+def _paired(function: Callable[..., Any], args: Any, kwargs: Any) -> tuple[Any, Any]:
+    """The operands, with all selections in one layout. Torch pairs their rows by rank."""
+    selections = [x for x in (*args, *kwargs.values()) if isinstance(x, Selected)]
+    if all(x._lines_up_with(selections[0]) for x in selections[1:]):
+        return args, kwargs
+    _check_counts(function, args, kwargs)
+    count = selections[0]._count()
+    for other in selections[1:]:
+        count = torch.where(count == 1, other._count(), count)  # one row is broadcast
+    ranks = torch.arange(max(len(x._rows) for x in selections), device=count.device)
+    dropped = ranks >= count
+
+    def in_front(x: Any) -> Any:
+        if not isinstance(x, Selected):
+            return x
+        return Selected(x._nth(ranks), dropped, (dropped, 0))._blanked()
+
+    return [in_front(x) for x in args], {name: in_front(x) for name, x in kwargs.items()}
+
+
 def _elementwise(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     operands = (*args, *kwargs.values())
     first = next((x for x in operands if isinstance(x, Selected)), None)
     if first is None or not all(_broadcasts_by_row(first, x) for x in operands):
         return NotImplemented
+    args, kwargs = _paired(function, args, kwargs)
+    first = next(x for x in (*args, *kwargs.values()) if isinstance(x, Selected))
     named = {name: _rows(first, x) for name, x in kwargs.items()}
     rows = function(*(_rows(first, x) for x in args), **named)
     return (
@@ -130,7 +198,7 @@ def _elementwise(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
 
 def _broadcasts_by_row(first: Selected, x: Any) -> bool:
     if isinstance(x, Selected):
-        return x.ndim == first.ndim and len(x._rows) == len(first._rows)
+        return bool(x.ndim == first.ndim)
     if isinstance(x, Tensor):
         return bool(x.dim() < first.ndim or (x.dim() == first.ndim and len(x) == 1))
     return x is None or isinstance(x, (int, float, str))
@@ -140,14 +208,8 @@ def _rows(first: Selected, x: Any) -> Any:
     """An operand, laid out like the rows of `first`."""
     if isinstance(x, Tensor) and x.requires_grad:
         shape = torch.broadcast_shapes(x.shape, (len(first._rows), *[1] * (first.ndim - 1)))
-        return first._only(x.expand(shape))
-    if not isinstance(x, Selected):
-        return x
-    if x._origin[0] is first._origin[0] and x._origin[1] == first._origin[1]:
-        return x._rows
-    # Two masks written alike, as in a[t > 0] - t[t > 0]. Should they differ, fail loudly.
-    differ = (x._dropped != first._dropped).any()
-    return x._rows.masked_fill(differ, math.nan if x.dtype.is_floating_point else -1)
+        return first._only(x.to(first.device).expand(shape))
+    return x._rows if isinstance(x, Selected) else x
 
 
 def _loss(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
@@ -162,11 +224,13 @@ def _loss(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     if function not in _CLASS_LOSSES:
         if options.get("weight") is not None and function in (F.mse_loss, F.l1_loss, F.huber_loss):
             return NotImplemented  # their mean divides by the weights
-        losses = _elementwise(function, args, {**options, "reduction": "none"})
+        blanked = (x._blanked(), target._blanked())  # which no check of a range then refuses
+        losses = _elementwise(function, blanked, {**options, "reduction": "none"})
         return losses if losses is NotImplemented else losses._reduced(reduction)
-    if x.ndim < 2 or len(x._rows) != len(target._rows):
+    if x.ndim < 2:
         return NotImplemented
-    scores, labels = x._only(_rows(target, x)), target._rows
+    (x, target), options = _paired(function, args, options)
+    scores, labels = x._only(x._rows), target._rows
     if not labels.is_floating_point():
         labels = x._only(labels, options.get("ignore_index", -100))
         if reduction == "mean":  # divides by the weights of the labels that count
@@ -200,19 +264,15 @@ def _as_mask(x: Any, index: Any) -> Any:
 
 
 def select(x: Any, mask: Any) -> Any:
-    """x[mask]. On XLA it keeps a static shape through arithmetic, sums, means and losses.
-
-    Selections that are combined must be by equal masks.
-    """
+    """x[mask]. On XLA it keeps a static shape through arithmetic, sums, means and losses."""
     mask = _as_mask(x, mask)
     if not _is_device_mask(x, mask):
         return x[mask]
     dropped = ~mask.to(x.device).flatten()
-    result = Selected(
-        x.reshape(mask.numel(), *x.shape[mask.dim() :]), dropped, (mask, mask._version)
-    )
-    result._rows = result._only(result._rows)
-    return result
+    rows = x.reshape(mask.numel(), *x.shape[mask.dim() :])
+    return Selected(
+        rows, dropped, (mask.clone() if mask.is_cpu else mask, mask._version)
+    )._blanked()
 
 
 def masked_select(x: Any, mask: Any) -> Any:
@@ -226,12 +286,19 @@ def masked_select(x: Any, mask: Any) -> Any:
 
 
 def assign(x: Any, mask: Any, value: Any) -> None:
-    """x[mask] = value, where the value may be a selection by the same mask."""
-    if isinstance(value, Selected) and _is_device_mask(x, mask):
+    """x[mask] = value, where the value may be a selection."""
+    if isinstance(value, Selected) and _is_device_mask(x, mask) and value.dtype == x.dtype:
         old = select(x, mask)
         if _broadcasts_by_row(old, value):
-            new = _rows(old, value).expand_as(old._rows).reshape(x.shape)
+            rows = value._rows
+            if not value._lines_up_with(old):
+                _check_counts(_assign_all, (old, value), {})
+                rows = value._nth((~old._dropped).cumsum(0) - 1)
             dropped = old._dropped.view(*mask.shape, *[1] * (x.dim() - mask.dim()))
-            x.copy_(torch.where(dropped, x, new))
+            x.copy_(torch.where(dropped, x, rows.expand_as(old._rows).reshape(x.shape)))
             return
     x[mask] = _real(value)
+
+
+def _assign_all(x: Tensor, value: Tensor) -> None:
+    x[x.new_ones(len(x), dtype=torch.bool)] = value

@@ -77,6 +77,24 @@ def _normalise_batch(
     return result
 
 
+def _centred(x: Tensor, axes: int) -> Tensor:
+    """A norm ignores a shift, and XLA's variance cancels unless the mean is near zero."""
+    wide = _widened(x)
+    return (wide - wide.detach().mean(list(range(-axes, 0)), keepdim=True)).to(x.dtype)
+
+
+@KERNELS.intercept("layer_norm")
+def _layer_norm(x: Tensor, shape: list[int], *rest: Any) -> Any:
+    return Instead((_centred(x, len(shape)), shape, *rest))
+
+
+@KERNELS.intercept("group_norm")
+def _group_norm(x: Tensor, groups: int, *rest: Any) -> Any:
+    if x.dim() < 2 or x.size(1) % groups or not x.numel():
+        return NotImplemented
+    return Instead((_centred(x.reshape(len(x), groups, -1), 1).view(x.shape), groups, *rest))
+
+
 @KERNELS.intercept("where.self")
 def _promoting_where(condition: Tensor, a: Any, b: Any) -> Any:
     """The lowering takes its type from the first branch alone."""
@@ -115,6 +133,27 @@ def _amin_of_all(x: Tensor, dim: Any = (), keepdim: bool = False) -> Any:
 def _count_nonzero(x: Tensor, dim: Any = None) -> Tensor:
     """The lowering counts in the input's type."""
     return (x != 0).sum(dim)
+
+
+@KERNELS.intercept("cumsum")
+def _cumsum(x: Tensor, dim: int, *, dtype: Any = None) -> Any:
+    """So does this one, where a mask stays a mask."""
+    is_narrow = dtype is None and not (x.is_floating_point() or x.is_complex())
+    return Instead((x.long(), dim)) if is_narrow else NotImplemented
+
+
+def _from_start(index: Tensor, length: int) -> Tensor:
+    """A position that is out of range stays so."""
+    return torch.where((index < 0) & (index >= -length), index + length, index)
+
+
+@KERNELS.intercept("index_fill.int_Scalar")
+@KERNELS.intercept("index_fill.int_Tensor")
+@KERNELS.intercept("index_fill_.int_Scalar")
+@KERNELS.intercept("index_fill_.int_Tensor")
+def _index_fill(x: Tensor, dim: int, index: Tensor, value: Any) -> Instead:
+    """The lowering passes over negative positions."""
+    return Instead((x, dim, _from_start(index, x.size(dim) if x.dim() else 1), value))
 
 
 @KERNELS.intercept("max_pool2d")

@@ -9,22 +9,27 @@ import torch
 from . import (
     _mend_autocast,
     _mend_checkpoints,
+    _mend_errors,
     _mend_fallbacks,
     _mend_lbfgs,
     _mend_moves,
     _mend_operators,
     _mend_packing,
+    _mend_reads,
     _mend_resizing,
 )
 from ._patching import around
 
 if TYPE_CHECKING:
     from ._backend import Backend
+    from ._xla import TorchXla
 
 
-def install(backend: Backend) -> None:
+def install(backend: TorchXla) -> None:
     for module in (_mend_operators, _mend_autocast, _mend_fallbacks, _mend_resizing, _mend_packing):
         module.KERNELS.install()
+    _mend_reads.install(backend)
+    _mend_errors.install(backend)
     _mend_moves.install(backend)
     _mend_checkpoints.install(backend)
     _mend_lbfgs.install(backend)
@@ -32,7 +37,6 @@ def install(backend: Backend) -> None:
     _seed_with_torch(backend)
     _infer_without_inference_tensors()
     _clip_one_by_one()
-    _give_copies_their_own_buffers(backend)
     install_common(backend)
 
 
@@ -40,8 +44,6 @@ def install_common(backend: Backend) -> None:
     """What does not depend on torch_xla's faults."""
     _accept_type_names(backend)
     _count_averages_on_host(backend)
-    # Validation reads every argument back from the device, at each construction and log_prob.
-    torch.distributions.Distribution.set_default_validate_args(False)
 
 
 def _claim_before_backward(backend: Backend) -> None:
@@ -96,21 +98,6 @@ def _clip_one_by_one() -> None:
 
     around(torch.nn.utils, "clip_grad_norm_")(ignore_foreach)
     around(torch.nn.utils, "clip_grad_value_")(ignore_foreach)
-
-
-def _give_copies_their_own_buffers(backend: Backend) -> None:
-    """A clone that is read before the barrier shares the buffer that the next update takes."""
-
-    def deepcopy(original: Callable[..., Any], self: Any, memo: dict[int, Any]) -> Any:
-        is_new = id(self) not in memo
-        twin = original(self, memo)
-        if is_new and backend.owns(twin) and type(twin) in (torch.Tensor, torch.nn.Parameter):
-            with torch.no_grad():
-                twin.mul_(True)  # The compiler drops the product.
-        return twin
-
-    around(torch.Tensor, "__deepcopy__")(deepcopy)
-    around(torch.nn.Parameter, "__deepcopy__")(deepcopy)
 
 
 def _count_averages_on_host(backend: Backend) -> None:

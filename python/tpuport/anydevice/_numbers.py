@@ -24,14 +24,22 @@ class _Read:
     def __init__(self, xla: Backend, tensor: torch.Tensor) -> None:
         self._copy = tensor.detach().clone()
         self.due = xla.barriers + xla.is_pending(self._copy)
-        self._moment = (xla.barriers, tensor._version)
-        self._original = tensor.detach() if self.due == xla.barriers else None
+        is_stored = xla.is_lazy and self.due == xla.barriers
+        self._original = tensor.detach() if is_stored else None
+        self._value = _value_of(self._original) if is_stored else None
 
     def tensor(self, xla: Backend) -> torch.Tensor:
         """Even the copy takes a graph, so until a barrier makes it, read the unchanged original."""
         original = self._original
-        unchanged = original is not None and self._moment == (xla.barriers, original._version)
-        return original if unchanged and not xla.is_pending(original) else self._copy
+        if original is None or self.due != xla.barriers:
+            return self._copy
+        return original if _value_of(original) is self._value else self._copy
+
+
+def _value_of(tensor: torch.Tensor) -> torch.Tensor:
+    """Every write replaces this, also one through `.data`, which `_version` misses."""
+    torch._sync(tensor)
+    return torch._from_functional_tensor(tensor)
 
 
 class _Tape:
@@ -99,18 +107,11 @@ class Deferred:
 
     def _evaluate(self) -> None:
         values = [x._value if is_deferred(x) else x for x in self._operands]
-        failures = [value for value in values if isinstance(value, Exception)]
-        try:
-            self._value = failures[0] if failures else self._function(*values)
-        except (ArithmeticError, TypeError, ValueError) as error:
-            self._value = error  # raised to whoever looks at this number, not at another
-        self._operands = ()
+        self._value, self._operands = self._function(*values), ()
 
     def _force(self) -> Any:
         if self._operands:
             _tape().settle(self._due)
-        if isinstance(self._value, Exception):
-            raise self._value
         return self._value
 
     @property  # type: ignore[misc]
@@ -128,6 +129,10 @@ class Deferred:
 
         return numpy.array(self._force(), dtype)
 
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        """As an array the number would widen a float32 operand, which a plain one does not."""
+        return getattr(ufunc, method)(*map(number, inputs), **options)
+
     def __reduce_ex__(self, protocol: Any) -> Any:
         value = self._force()
         return type(value), (value,)
@@ -138,9 +143,17 @@ def is_deferred(value: object) -> bool:
     return type(value).__name__ == "Deferred" and hasattr(type(value), "_force")
 
 
+def _may_raise(function: Callable[..., Any], operands: tuple[Any, ...]) -> bool:
+    """For some value of a deferred operand. The error must come where the script has it."""
+    if function in (operator.truediv, operator.floordiv, operator.mod):
+        return is_deferred(operands[1]) and bool(operands[1]._operands)
+    return function is operator.pow or (function is round and operands[1:] in ((), (None,)))
+
+
 def _apply(function: Callable[..., Any], *operands: Any) -> Any:
     waiting = [x for x in operands if is_deferred(x) and x._operands]
-    if not waiting or not all(type(x) in _PLAIN or is_deferred(x) for x in operands):
+    is_plain = all(type(x) in _PLAIN or is_deferred(x) for x in operands)
+    if not waiting or not is_plain or _may_raise(function, operands):
         return function(*map(number, operands))
     # A trial with ones finds the result's type, and raises now on a division by a plain zero.
     kind = type(function(*(x._kind(1) if is_deferred(x) else x for x in operands)))
@@ -168,6 +181,7 @@ def _define_operators() -> None:
     for builtin in (bool, int, float, str, repr, format, hash):
         methods[f"__{builtin.__name__}__"] = forcing(builtin)
     methods.update(__trunc__=forcing(int), __divmod__=forcing(divmod))
+    methods["__rdivmod__"] = forcing(lambda value, other: divmod(other, value))
     for name, method in methods.items():
         setattr(Deferred, name, method)
 

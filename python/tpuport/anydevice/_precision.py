@@ -1,4 +1,4 @@
-"""Mixed precision: bfloat16 without loss scaling on XLA, as written elsewhere."""
+"""Mixed precision: bfloat16 on XLA, as written elsewhere."""
 
 from __future__ import annotations
 
@@ -31,18 +31,6 @@ def cuda_autocast(
     if on_xla():
         return autocast("cuda", dtype, enabled, cache_enabled)
     return torch.cuda.amp.autocast(enabled, dtype, cache_enabled)
-
-
-def GradScaler(*args: Any, **kwargs: Any) -> Any:  # noqa: N802
-    """torch.amp.GradScaler(...). bfloat16 has float32's range, so on XLA it is disabled."""
-    return (
-        torch.amp.GradScaler(enabled=False) if on_xla() else torch.amp.GradScaler(*args, **kwargs)
-    )
-
-
-def cuda_grad_scaler(*args: Any, **kwargs: Any) -> Any:
-    """torch.cuda.amp.GradScaler(...)."""
-    return GradScaler() if on_xla() else torch.cuda.amp.GradScaler(*args, **kwargs)
 
 
 def half_dtype() -> torch.dtype:

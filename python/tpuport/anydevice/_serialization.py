@@ -40,6 +40,7 @@ def save_from_host(
 ) -> None:
     """`write` takes the arguments of torch.save."""
     xla.barrier()
+    xla.run_checks()
     module = args[0] if args else kwargs.pop("pickle_module", None) or pickle
     write(obj, f, _pickling_from_host(xla, module), *args[1:], **kwargs)
 

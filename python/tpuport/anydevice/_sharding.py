@@ -124,16 +124,7 @@ def _gather_before_reads(backend: Backend, mesh: Mesh) -> None:
     def whole(value: Any) -> Any:
         return mesh.whole(value) if backend.owns(value) else value
 
-    @kernels.intercept("_to_copy", key)
-    def _(x: Tensor, **options: Any) -> Any:
-        leaves = (options.get("device") or x.device).type == "cpu"
-        return Instead((whole(x),)) if leaves else NotImplemented
-
-    @kernels.intercept("_copy_from", key)
-    def _(source: Tensor, target: Tensor, *rest: Any) -> Any:
-        return Instead((whole(source), target, *rest)) if target.is_cpu else NotImplemented
-
-    @kernels.intercept("_to_cpu", key)  # for an operator that falls back to the host
+    @kernels.intercept("_to_cpu", key)  # where every read ends
     def _(tensors: list[Tensor]) -> Any:
         return Instead((list(map(whole, tensors)),))
 

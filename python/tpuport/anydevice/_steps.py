@@ -13,10 +13,10 @@ def end_step() -> None:
     """End a step. Nothing off XLA, inside a backward pass or inside a checkpoint."""
     xla = backend()
     if xla is not None:
-        xla.barrier()
+        xla.end_step()
 
 
 def ready(x: T) -> T:
-    """Return `x` after a barrier, so that reading it does not compute the step twice."""
+    """Return `x` after a barrier."""
     end_step()
     return x

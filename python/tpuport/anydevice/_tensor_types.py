@@ -45,7 +45,16 @@ class _XlaTensorType(type):
         return xla is not None and xla.owns(value) and value.dtype == cls.dtype
 
 
+class _XlaTypes:
+    """torch.cuda, for a script that takes its tensor types from that module or from torch."""
+
+    def __getattr__(self, name: str) -> Any:
+        return __getattr__(name) if name in _NAMES else getattr(torch.cuda, name)
+
+
 def __getattr__(name: str) -> Any:
+    if name == "cuda":
+        return _XlaTypes() if on_xla() else torch.cuda
     if name not in _NAMES:
         raise AttributeError(name)
     if not on_xla():

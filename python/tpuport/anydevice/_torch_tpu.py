@@ -5,6 +5,7 @@ Its device behaves like CUDA's: each operation is sent off at once, and torch's 
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import importlib.util
 import os
@@ -16,6 +17,8 @@ from ._selection import DeviceError, cache_folder
 
 if TYPE_CHECKING:
     import torch
+
+    from ._checks import Judge
 
 _PACKAGE = "torch_tpu"
 _STATE_BYTES = 16  # a seed and an offset
@@ -69,6 +72,21 @@ class _TorchTpu:
         self.barriers += 1
         for callback in self.after_barrier:
             callback()
+
+    def end_step(self) -> None:
+        self.barrier()
+
+    def allow_idle(self) -> None:
+        """Nothing watches for that."""
+
+    def check(self, values: torch.Tensor, judge: Judge) -> None:
+        judge(values.tolist())
+
+    def run_checks(self) -> None:
+        """None waits."""
+
+    def unchecked(self) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()
 
     def is_pending(self, tensor: torch.Tensor) -> bool:
         return False

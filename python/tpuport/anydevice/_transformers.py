@@ -21,7 +21,6 @@ _ON_XLA = (
     ("transformers.masking_utils", models.build_masks_unread),
     ("transformers.modeling_attn_mask_utils", models.build_masks_unread),
     ("peft.peft_model", models.save_adapters_from_host),
-    ("transformers.data.data_collator", padding.bucket_collators),
     ("transformers.generation.utils", generation.adapt),
     ("transformers.trainer", trainer.adapt_trainer),
     ("transformers.trainer_callback", trainer.end_steps),
@@ -29,9 +28,15 @@ _ON_XLA = (
 )
 
 
-def use_transformers() -> None:
-    """From here on, Transformers uses XLA if this process does, and otherwise never."""
+def use_transformers(pad: bool = False) -> None:
+    """From here on, Transformers uses XLA if this process does, and otherwise never.
+
+    With `pad`, the library's collators pad their batches on to a few lengths on XLA.
+    """
     once("transformers", _install)
+    if pad and backend() is not None:
+        module = "transformers.data.data_collator"
+        once("padding collators", lambda: when_imported(module, padding.bucket_collators))
 
 
 def _install() -> None:

@@ -88,6 +88,9 @@ def _pad_prompt(model: Any, options: dict[str, Any]) -> int:
     given = {name for name, x in options.items() if isinstance(x, torch.Tensor)}
     if (
         model.config.is_encoder_decoder
+        # Only such a model is known to take its positions from the mask.
+        or not type(model).__module__.startswith("transformers.models.")
+        or "position_ids" not in inspect.signature(model.forward).parameters
         or given - {"inputs", "input_ids"} != {"attention_mask"}
         or len(given) == 1
         or _setting(model, options, "max_new_tokens") is None

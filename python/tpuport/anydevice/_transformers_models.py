@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Callable
 import torch
 
 from ._devices import device
-from ._libraries import lacks_gpu, tell
+from ._libraries import allow_host, lacks_gpu, tell
 from ._patching import around
 from ._runtime import on_xla
 from ._serialization import state_on_host
@@ -29,6 +29,8 @@ def adapt_loading(modeling: Any) -> None:
         if not lacks_gpu():
             return load(cls, *args, **kwargs)
         moves = _takes_device_map(kwargs)
+        if kwargs.get("device_map") is not None:
+            allow_host()
         if on_xla():
             _choose_xla_options(kwargs)
         loaded = load(cls, *args, **kwargs)

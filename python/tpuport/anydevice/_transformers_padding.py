@@ -49,7 +49,7 @@ def note_position_limits(_xla: Backend, modeling: Any) -> None:
             _position_limits().add(limit)
 
 
-def bucket_collators(_xla: Backend, collators: Any) -> None:
+def bucket_collators(collators: Any) -> None:
     for name, pads_labels in _COLLATORS.items():
         _bucket_collator(getattr(collators, name), pads_labels)
 

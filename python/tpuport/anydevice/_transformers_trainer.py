@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Callable
 import torch
 from torch.utils._pytree import tree_map
 
-from ._accelerate import drop_engine_variables
+from ._accelerate import drop_engine_variables, skip_bad_steps
 from ._devices import device
 from ._generators import xla_seeds
 from ._libraries import lacks_gpu, outside_steps, tell
@@ -24,10 +24,10 @@ if TYPE_CHECKING:
 _SEEDS_FILE = "rng_state_xla.json"
 # Options that raise without a GPU, and what takes their place.
 _NEED_GPU = {"tf32": None, "fsdp": "", "deepspeed": None, "use_liger_kernel": False}
-# XLA compiles by itself, has one process, and would wait at each test of the loss for NaN.
+# XLA compiles by itself, has one process, and has no use for pinned memory.
 _OF_NO_USE_ON_XLA = {
     **dict.fromkeys(("torch_compile_backend", "torch_compile_mode", "ddp_backend")),
-    **dict.fromkeys(("torch_compile", "dataloader_pin_memory", "logging_nan_inf_filter"), False),
+    **dict.fromkeys(("torch_compile", "dataloader_pin_memory"), False),
 }
 
 
@@ -72,6 +72,8 @@ def _choose_xla_options(options: Any) -> None:
     vars(options).update(_OF_NO_USE_ON_XLA)
     if options.optim == "adamw_torch_fused":
         options.optim = "adamw_torch"
+    if options.fp16:
+        options._asked_for_fp16 = True
     for half, brain in (("fp16", "bf16"), ("fp16_full_eval", "bf16_full_eval")):
         if getattr(options, half):
             tell(f"the Trainer uses {brain} on XLA, in place of {half}")
@@ -101,6 +103,13 @@ def gather_on_host(xla: Backend, utilities: Any) -> None:
 def adapt_trainer(xla: Backend, module: Any) -> None:
     _keep_seeds(module.Trainer)
     _keep_graphs_alike(xla, module.Trainer)
+    _filter_losses_unread(xla, module.Trainer)
+
+    @around(module.Trainer, "create_accelerator_and_postprocess")
+    def _(original: Callable[[Any], None], self: Any) -> None:
+        original(self)
+        if hasattr(self.args, "_asked_for_fp16"):
+            skip_bad_steps(self.accelerator.state)
 
     # A resumed run loads the generators on either side of this, so it must leave them alone.
     around(module.Trainer, "get_batch_samples")(outside_steps)
@@ -131,12 +140,39 @@ def _keep_graphs_alike(xla: Backend, trainer: type) -> None:
     def _(original: Callable[..., Any], self: Any, tr_loss: Any, *args: Any, **kwargs: Any) -> Any:
         if not xla.owns(tr_loss):
             return original(self, tr_loss, *args, **kwargs)
+        self._tr_loss = tr_loss  # where version 5 keeps it
         total = torch.tensor(tr_loss.item()) if self.control.should_log else tr_loss
         result = original(self, total, *args, **kwargs)
         was_reset = total is not tr_loss and total._version > 0
         if was_reset or not xla.is_pending(tr_loss):
             tr_loss.masked_fill_(torch.tensor([was_reset]).to(tr_loss.device)[0], 0)
         return result
+
+
+class _AlreadyFiltered:
+    """`logging_nan_inf_filter`, for the one test that follows a training step."""
+
+    def __init__(self, options: Any) -> None:
+        self._options = options
+
+    def __bool__(self) -> bool:
+        self._options.logging_nan_inf_filter = True
+        return False
+
+
+def _filter_losses_unread(xla: Backend, trainer: type) -> None:
+    """The Trainer reads each loss, to log the mean so far in place of one that is not finite."""
+
+    @around(trainer, "training_step")
+    def _(original: Callable[..., Any], self: Any, *args: Any, **kwargs: Any) -> Any:
+        loss = original(self, *args, **kwargs)
+        total = getattr(self, "_tr_loss", None)
+        if not (xla.owns(loss) and xla.owns(total) and self.args.logging_nan_inf_filter):
+            return loss
+        steps = 1 + self.state.global_step - self._globalstep_last_logged
+        self.args.logging_nan_inf_filter = _AlreadyFiltered(self.args)
+        # Uploaded with a dimension, since XLA folds a bare 1 into the graph.
+        return torch.where(loss.isfinite(), loss, total / torch.tensor([steps]).to(total.device)[0])
 
 
 def _keep_seeds(trainer: type) -> None:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import os
 import sys
+import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Callable
 
@@ -16,7 +18,11 @@ from ._selection import DeviceError, cache_folder
 if TYPE_CHECKING:
     import torch
 
+    from ._checks import Judge
+
 _PACKAGE = "torch_xla"
+_EXACT_EXTREMES = "--xla_cpu_enable_fast_min_max=false"
+_MOST_CHECKS = 1024  # with this many waiting, a barrier fetches those of the earlier steps
 
 
 def hide() -> None:
@@ -31,6 +37,8 @@ def start(on_tpu: bool) -> Backend:
         os.environ["PJRT_DEVICE"] = "TPU"
     if os.environ.get("PJRT_DEVICE") == "TPU":
         os.environ.setdefault("XLA_PERSISTENT_CACHE_PATH", cache_folder("xla"))
+    else:  # where `max` and `clamp` would otherwise drop a NaN
+        os.environ["XLA_FLAGS"] = f"{_EXACT_EXTREMES} {os.environ.get('XLA_FLAGS', '')}".strip()
     drives_many = _slice.drives_many(on_tpu=os.environ.get("PJRT_DEVICE") == "TPU")
     if drives_many:
         ranks().take_over()
@@ -46,7 +54,7 @@ def start(on_tpu: bool) -> Backend:
     from . import _mends
 
     _restore_replaced()
-    backend = _TorchXla(package)
+    backend = TorchXla(package)
     _mends.install(backend)
     if drives_many:
         from . import _sharding
@@ -64,11 +72,14 @@ def _restore_replaced() -> None:
     vars(torch.nn.utils)["clip_grad_norm_"] = torch.nn.utils.clip_grad.clip_grad_norm_
 
 
-class _TorchXla:
+class TorchXla:
     device_type = "xla"
     is_lazy = True
 
     def __init__(self, package: Any) -> None:
+        from ._checks import Checks
+        from ._idle import IdleWatch
+
         self.held = 0
         self.barriers = 0
         self.after_barrier: list[Callable[[], None]] = []
@@ -76,6 +87,10 @@ class _TorchXla:
         self._native = package._XLAC
         self._torch = importlib.import_module("torch")
         self._owner: int | None = None  # the process that claimed the chip
+        self.checks = Checks()
+        self._idle = IdleWatch(self)
+        # With several processes, work that one of them ran early could hold a collective.
+        self._runs_alone = _slice.place().size == 1
 
     def claim(self) -> None:
         if self._owner is None and not self._is_helper_process():
@@ -87,8 +102,10 @@ class _TorchXla:
         return isinstance(value, self._torch.Tensor) and bool(value.is_xla)
 
     def barrier(self, wait: bool = False) -> None:
-        if self.held or self._torch._C._current_graph_task_id() != -1 or not self._is_running():
+        if self.held or self._is_in_backward() or not self._is_running():
             return
+        if len(self.checks.waiting) >= _MOST_CHECKS:
+            self.run_checks(flush=False)
         self._package.sync()
         self.barriers += 1
         if wait:
@@ -96,11 +113,66 @@ class _TorchXla:
         for callback in self.after_barrier:
             callback()
 
+    def end_step(self) -> None:
+        self._idle.note_step()
+        self.barrier()
+
+    def allow_idle(self) -> None:
+        self._idle.stop()
+
+    def count_tensors(self) -> int:
+        """How many the process has made on the device."""
+        return int(self._native._xla_counter_value("CreateXlaTensor") or 0)
+
+    def check(self, values: torch.Tensor, judge: Judge) -> None:
+        if self.owns(values) and self._is_on_main_path():
+            self.checks.add(values.detach(), judge)
+        else:
+            judge(values.tolist())
+
+    def run_checks(self, flush: bool = True) -> None:
+        if (self.checks.waiting or self.checks.error) and self._is_running():
+            if flush:
+                self._flush([check.values for check in self.checks.waiting])
+            self.fetch([])
+
+    def unchecked(self) -> contextlib.AbstractContextManager[None]:
+        return self.checks.paused()
+
     def is_pending(self, tensor: torch.Tensor) -> bool:
         return bool(self._native._check_tensor_need_materialization([tensor])[0])
 
     def fetch(self, tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-        return list(self._native._xla_get_cpu_tensors(list(tensors)))
+        return self.read(tensors, self._native._xla_get_cpu_tensors)
+
+    def read(
+        self, tensors: Sequence[torch.Tensor], transfer: Callable[[list[torch.Tensor]], Any]
+    ) -> list[torch.Tensor]:
+        """One transfer takes the tensors and the values of every check that has been computed."""
+        self._flush([tensor for tensor in tensors if self.owns(tensor)])
+        if not self._is_on_main_path():
+            return list(transfer(list(tensors)))
+        values = [check.values for check in self.checks.waiting]
+        pending = self._native._check_tensor_need_materialization(values)
+        wanted = [*tensors, *values[: [*pending, True].index(True)]]
+        fetched = list(transfer(wanted)) if wanted else []
+        self.checks.judge(fetched[len(tensors) :])
+        return fetched[: len(tensors)]
+
+    def _flush(self, tensors: list[torch.Tensor]) -> None:
+        """Run all that is recorded, if one of the tensors needs some of it.
+
+        Unlike a barrier this leaves the generator alone, so a read changes no later draw.
+        """
+        is_needed = any(self._native._check_tensor_need_materialization(tensors))
+        if is_needed and self._runs_alone and self._is_on_main_path():
+            self._native._xla_sync_live_tensors(self._native._xla_get_default_device(), [], False)
+
+    def _is_on_main_path(self) -> bool:
+        return threading.current_thread() is threading.main_thread() and not self._is_in_backward()
+
+    def _is_in_backward(self) -> bool:
+        return bool(self._torch._C._current_graph_task_id() != -1)
 
     def fence(self, tensors: Sequence[torch.Tensor]) -> None:
         if tensors:

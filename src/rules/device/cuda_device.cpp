@@ -99,7 +99,10 @@ Check cuda_device() {
            .severity = Severity::breaks,
            .effort = Effort::minutes,
            .summary = "A device is named \"cuda\"",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::safe,
+           .fix_reason = "With a GPU the device is the one that was written. The helper looks at "
+                         "the real value, and passes on anything that is no device."},
           run};
 }
 

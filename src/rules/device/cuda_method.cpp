@@ -45,7 +45,10 @@ Check cuda_method() {
            .severity = Severity::breaks,
            .effort = Effort::minutes,
            .summary = "`.cuda()` or `.pin_memory()` needs a GPU",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::safe,
+           .fix_reason =
+               "With a GPU the helper calls the same method. Without one, the original raised."},
           run};
 }
 

@@ -72,7 +72,9 @@ Check cuda_runtime_call() {
            .severity = Severity::breaks,
            .effort = Effort::minutes,
            .summary = "A call into `torch.cuda` raises without a GPU",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::safe,
+           .fix_reason = "Wherever torch's own function has an answer, the helper gives it."},
           run};
 }
 

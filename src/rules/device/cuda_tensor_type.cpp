@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "program/flow.hpp"
 #include "program/library.hpp"
 #include "program/references.hpp"
 #include "rules/check.hpp"
@@ -18,6 +19,8 @@ XLA has no such types, so `anydevice` has stand-ins, which are the real ones on 
 -real = images.type(Tensor)
 +Tensor = anydevice.FloatTensor if cuda else torch.FloatTensor
 +real = anydevice.cast(images, Tensor)
+-types = torch.cuda if cuda else torch
++types = anydevice.cuda if cuda else torch
 ```
 )md";
 
@@ -29,10 +32,28 @@ bool may_be_device_type(const Program& program, const ast::Expr& type) {
   });
 }
 
+/// `torch.cuda if cuda else torch` or `getattr(torch.cuda, name)`: what is taken from it has no one
+/// name that a rule could replace.
+bool is_chosen_module(const Program& program, const ast::Expr& module) {
+  return std::ranges::any_of(consumers_of(program, module).expressions, [&](const ast::Expr* use) {
+    if (const auto* access = as<ast::Attribute>(use->parent))
+      return program.qualified_name(*access).empty();
+    const ast::Call* call = call_taking(*use);
+    return call != nullptr && program.callee_name(*call) == "builtins.getattr" &&
+           !string_literal(argument(*call, 1));
+  });
+}
+
 void run(Context& context) {
   const Program& program = context.program();
   for (const ast::Expr* reference : references_into(program, "torch.cuda")) {
     const std::string_view name = program.qualified_name(*reference);
+    if (name == "torch.cuda" && is<ast::Attribute>(reference) &&
+        is_chosen_module(program, *reference)) {
+      context.report(*reference, "the types in `torch.cuda` exist only on a GPU",
+                     "Use `anydevice.cuda`.",
+                     context.rewrite(*reference).rename(*reference, "cuda"));
+    }
     if (!is_cuda_tensor_type(name)) continue;
     context.report(*reference, fmt::format("`{}` exists only on a GPU", name),
                    fmt::format("Use `anydevice.{}`.", last_name(name)),
@@ -59,7 +80,9 @@ Check cuda_tensor_type() {
            .severity = Severity::breaks,
            .effort = Effort::minutes,
            .summary = "A `torch.cuda.*Tensor` type makes tensors on a GPU",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::safe,
+           .fix_reason = "With a GPU these are torch's own types. Without one, using them raised."},
           run};
 }
 

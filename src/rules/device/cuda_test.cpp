@@ -94,7 +94,10 @@ Check cuda_test() {
            .severity = Severity::silently_wrong,
            .effort = Effort::minutes,
            .summary = "A test for CUDA is false on a TPU, so the program takes its CPU path",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::safe,
+           .fix_reason = "On a GPU or a CPU the new test has the old one's answer, except that a "
+                         "script which stopped without CUDA now goes on."},
           run};
 }
 

@@ -43,7 +43,10 @@ Check no_device_flag() {
            .severity = Severity::advice,
            .effort = Effort::minutes,
            .summary = "The script has no `--device` flag",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::safe,
+           .fix_reason = "The flag is added only where the parser would have refused it, so no "
+                         "earlier command line changes its meaning."},
           run};
 }
 

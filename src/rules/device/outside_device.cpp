@@ -129,7 +129,10 @@ Check outside_device() {
            .severity = Severity::breaks,
            .effort = Effort::minutes,
            .summary = "A device comes from a flag, a configuration or an index",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::safe,
+           .fix_reason = "The helper looks at the real value, and changes only a device that this "
+                         "machine lacks."},
           run};
 }
 

@@ -37,7 +37,9 @@ Check reserved_keyword() {
            .severity = Severity::breaks,
            .effort = Effort::minutes,
            .summary = "`async` is used as a name, which only Python 3.6 allows",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::safe,
+           .fix_reason = "The two keywords meant the same, and the file did not parse before."},
           run};
 }
 

@@ -32,7 +32,9 @@ Check data_parallel() {
            .severity = Severity::breaks,
            .effort = Effort::minutes,
            .summary = "`DistributedDataParallel` and `DataParallel` expect GPUs",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::safe,
+           .fix_reason = "With a GPU these are torch's own classes."},
           run};
 }
 

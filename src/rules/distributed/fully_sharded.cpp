@@ -53,7 +53,9 @@ Check fully_sharded() {
            .severity = Severity::breaks,
            .effort = Effort::minutes,
            .summary = "torch's FSDP expects GPUs",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::safe,
+           .fix_reason = "With a GPU these are torch's own classes and functions."},
           run};
 }
 

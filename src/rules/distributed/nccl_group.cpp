@@ -58,7 +58,9 @@ Check nccl_group() {
            .severity = Severity::breaks,
            .effort = Effort::minutes,
            .summary = "An NCCL process group needs GPUs",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::safe,
+           .fix_reason = "With a GPU the helper calls torch's own function."},
           run};
 }
 

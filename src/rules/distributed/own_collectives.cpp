@@ -119,7 +119,9 @@ Check own_collectives() {
            .severity = Severity::silently_wrong,
            .effort = Effort::minutes,
            .summary = "The training step exchanges tensors between ranks by itself",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::safe,
+           .fix_reason = "The added call does nothing off XLA and on one chip."},
           run};
 }
 

@@ -196,7 +196,10 @@ Check summed_loss() {
            .severity = Severity::silently_wrong,
            .effort = Effort::minutes,
            .summary = "A loss summed over the batch loses DDP's average over the ranks",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::safe,
+           .fix_reason = "The helper keeps the value, and does nothing unless one process stands "
+                         "for several ranks."},
           run};
 }
 

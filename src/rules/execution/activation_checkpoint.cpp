@@ -30,7 +30,9 @@ Check activation_checkpoint() {
            .severity = Severity::breaks,
            .effort = Effort::minutes,
            .summary = "Activation checkpointing needs XLA's own form",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::safe,
+           .fix_reason = "The helper calls torch's own function on every device."},
           run};
 }
 

@@ -74,7 +74,9 @@ Check faulty_layer() {
            .severity = Severity::silently_wrong,
            .effort = Effort::minutes,
            .summary = "torch_xla 2.9 computes this layer wrongly or slowly",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::safe,
+           .fix_reason = "No line changes, and only tensors on XLA meet the replacements."},
           run};
 }
 

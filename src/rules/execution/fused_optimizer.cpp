@@ -36,7 +36,10 @@ Check fused_optimizer() {
            .severity = Severity::breaks,
            .effort = Effort::minutes,
            .summary = "A fused optimizer refuses XLA tensors",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::safe,
+           .fix_reason =
+               "Off XLA the option stays on. On XLA the plain update computes the same formula."},
           run};
 }
 

@@ -26,7 +26,9 @@ Check inference_mode() {
            .severity = Severity::breaks,
            .effort = Effort::minutes,
            .summary = "`torch.inference_mode` fails on XLA",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::safe,
+           .fix_reason = "Off XLA the helper is torch's own. `no_grad` computes the same values."},
           run};
 }
 

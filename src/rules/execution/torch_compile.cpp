@@ -27,7 +27,10 @@ Check torch_compile() {
            .severity = Severity::breaks,
            .effort = Effort::minutes,
            .summary = "`torch.compile` generates code for a GPU or a CPU",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::safe,
+           .fix_reason =
+               "Off XLA the helper is `torch.compile`. On XLA it keeps the wrapper and its keys."},
           run};
 }
 

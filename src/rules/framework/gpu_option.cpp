@@ -29,7 +29,9 @@ Check gpu_option() {
            .severity = Severity::breaks,
            .effort = Effort::minutes,
            .summary = "An option of Transformers or Accelerate needs a GPU",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::safe,
+           .fix_reason = "With a GPU the options stay as written."},
           run,
           Reach::every_file};
 }

@@ -44,14 +44,17 @@ void run(Context& context) {
 }  // namespace
 
 Check growing_cache() {
-  return {{.code = "FRM008",
-           .name = "growing-cache",
-           .severity = Severity::slow,
-           .effort = Effort::hours,
-           .summary = "Transformers' `generate` compiles a graph for each token",
-           .explanation = kExplanation},
-          run,
-          Reach::any_placement};
+  return {
+      {.code = "FRM008",
+       .name = "growing-cache",
+       .severity = Severity::slow,
+       .effort = Effort::hours,
+       .summary = "Transformers' `generate` compiles a graph for each token",
+       .explanation = kExplanation,
+       .fixes = Fixes::safe,
+       .fix_reason = "A static cache holds the same keys and values, and is chosen only on XLA."},
+      run,
+      Reach::any_placement};
 }
 
 }  // namespace tpuport::rules

@@ -71,7 +71,9 @@ Check lightning_setting() {
            .severity = Severity::breaks,
            .effort = Effort::minutes,
            .summary = "A Lightning Trainer is set up for a GPU",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::safe,
+           .fix_reason = "With a GPU the settings stay as written."},
           run,
           Reach::every_file};
 }

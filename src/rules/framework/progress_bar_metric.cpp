@@ -35,14 +35,18 @@ void run(Context& context) {
 }  // namespace
 
 Check progress_bar_metric() {
-  return {{.code = "FRM003",
-           .name = "progress-bar-metric",
-           .severity = Severity::slow,
-           .effort = Effort::minutes,
-           .summary = "Lightning's progress bar reads a metric in every step",
-           .explanation = kExplanation},
-          run,
-          Reach::any_placement};
+  return {
+      {.code = "FRM003",
+       .name = "progress-bar-metric",
+       .severity = Severity::slow,
+       .effort = Effort::minutes,
+       .summary = "Lightning's progress bar reads a metric in every step",
+       .explanation = kExplanation,
+       .fixes = Fixes::safe,
+       .fix_reason =
+           "Only the bar's text waits, and only on XLA. Loggers and callbacks get every value."},
+      run,
+      Reach::any_placement};
 }
 
 }  // namespace tpuport::rules

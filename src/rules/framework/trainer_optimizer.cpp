@@ -49,14 +49,17 @@ void run(Context& context) {
 }  // namespace
 
 Check trainer_optimizer() {
-  return {{.code = "FRM001",
-           .name = "trainer-optimizer",
-           .severity = Severity::breaks,
-           .effort = Effort::minutes,
-           .summary = "The Transformers Trainer would use a fused optimizer",
-           .explanation = kExplanation},
-          run,
-          Reach::every_file};
+  return {
+      {.code = "FRM001",
+       .name = "trainer-optimizer",
+       .severity = Severity::breaks,
+       .effort = Effort::minutes,
+       .summary = "The Transformers Trainer would use a fused optimizer",
+       .explanation = kExplanation,
+       .fixes = Fixes::safe,
+       .fix_reason = "The plain optimizer computes the same formula, and is chosen only on XLA."},
+      run,
+      Reach::every_file};
 }
 
 }  // namespace tpuport::rules

@@ -131,7 +131,9 @@ Check unadapted_library() {
            .severity = Severity::breaks,
            .effort = Effort::minutes,
            .summary = "A library that chooses the device is not set up for a TPU",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::safe,
+           .fix_reason = "With a GPU the added line only keeps the library from choosing XLA."},
           run,
           Reach::every_file};
 }

@@ -28,7 +28,9 @@ Check unmixed_bfloat16() {
            .severity = Severity::silently_wrong,
            .effort = Effort::minutes,
            .summary = "`bf16` takes another path on a real TPU",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::safe,
+           .fix_reason = "It keeps on a TPU the meaning that `bf16` has on a GPU."},
           run,
           Reach::every_file};
 }

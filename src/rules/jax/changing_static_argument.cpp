@@ -65,6 +65,16 @@ class Uses {
     });
   }
 
+  /// Whether no arithmetic of Python's comes first, and no division, which XLA folds if it is
+  /// constant.
+  [[nodiscard]] bool round_alike(const ast::Parameter& parameter) const {
+    return std::ranges::all_of(uses_of_binding(program_, parameter), [this](const ast::Expr* use) {
+      const auto* operation = as<ast::BinOp>(use->parent);
+      return meets_array(*use) &&
+             (operation == nullptr || operation->op != ast::BinaryOperator::Div);
+    });
+  }
+
  private:
   [[nodiscard]] bool meets_array(const ast::Expr& number) const {
     if (const auto* operation = as<ast::BinOp>(number.parent)) {
@@ -178,17 +188,20 @@ void check_call(Context& context, const Compiled& compiled, const CallSite& site
     const ast::Constant* item = listing_of(program, compiled, *site.function, *parameter);
     if (item == nullptr || given == nullptr || !follows_counter(program, *given, *site.call))
       continue;
+    const Uses uses(program, compiled, *site.function);
     // `pmap` would split an argument that is not static over the devices.
     const bool can_trace = last_name(program.qualified_name(*compiled.jit)) == "jit" &&
                            compiled.functions.size() == 1 &&
                            keyword_argument(*compiled.options, "in_shardings") == nullptr &&
-                           Uses(program, compiled, *site.function).are_arithmetic(*parameter);
+                           uses.are_arithmetic(*parameter);
+    auto fix = can_trace ? unlist(context, compiled, *item) : std::nullopt;
+    if (fix && !uses.round_alike(*parameter)) fix->unsafe();
     // A fix edits the file of its finding.
     const bool is_near = &program.file_of(*given) == &program.file_of(*item);
     context.report(is_near || !can_trace ? *given : static_cast<const ast::Expr&>(*item),
                    fmt::format("`{}` is static, so each new value compiles again", parameter->name),
                    "Take it out of `static_argnames` or `static_argnums`, so that it is traced.",
-                   can_trace ? unlist(context, compiled, *item) : std::nullopt);
+                   fix);
   }
 }
 
@@ -213,7 +226,12 @@ Check changing_static_argument() {
            .severity = Severity::slow,
            .effort = Effort::minutes,
            .summary = "A static argument of `jax.jit` changes in each iteration",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::mixed,
+           .fix_reason = "It is safe where the number goes straight into a sum, a product or a "
+                         "function of arrays, which rounds it in the same way as before; any other "
+                         "use of a traced number raises. Where Python first computes with it in "
+                         "float64, the rounding changes, so the fix is unsafe."},
           run,
           Reach::every_file};
 }

@@ -16,8 +16,7 @@ such unit: it emulates their products at a tenth of the speed or less, and lacks
 +jax.config.update("jax_enable_x64", anydevice.jax_x64())
 ```
 
-That keeps float64 on a GPU or CPU. The fix is unsafe, since the TPU then computes in float32. Work
-that needs the precision belongs on other hardware.
+That keeps float64 on a GPU or CPU. Work that needs the precision belongs on other hardware.
 )md";
 
 void run(Context& context) {
@@ -32,16 +31,14 @@ void run(Context& context) {
       continue;
     }
     Rewrite fix = context.rewrite(*call);
-    context.report(*call, kMessage, kHelp,
-                   fix.replace(*value, fix.name("jax_x64") + "()").unsafe());
+    context.report(*call, kMessage, kHelp, fix.replace(*value, fix.name("jax_x64") + "()"));
   }
   for (const auto& setting : environment_settings(program, "JAX_ENABLE_X64")) {
     const std::string value = support::to_lower(string_literal(setting.value).value_or(""));
     if (!is_one_of(value, {"1", "true"})) continue;
     Rewrite fix = context.rewrite(*setting.value);
-    context.report(
-        *setting.value, kMessage, kHelp,
-        fix.replace(*setting.value, fmt::format("str({}())", fix.name("jax_x64"))).unsafe());
+    context.report(*setting.value, kMessage, kHelp,
+                   fix.replace(*setting.value, fmt::format("str({}())", fix.name("jax_x64"))));
   }
 }
 
@@ -53,7 +50,9 @@ Check float64_enabled() {
            .severity = Severity::slow,
            .effort = Effort::minutes,
            .summary = "JAX is set to compute in float64",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::unsafe,
+           .fix_reason = "The TPU then computes in float32."},
           run,
           Reach::every_file};
 }

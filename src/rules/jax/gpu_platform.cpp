@@ -150,7 +150,9 @@ Check gpu_platform() {
            .severity = Severity::breaks,
            .effort = Effort::minutes,
            .summary = "A JAX script names a platform other than the TPU",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::safe,
+           .fix_reason = "Where the named platform exists, the helper gives it back."},
           run,
           Reach::every_file};
 }

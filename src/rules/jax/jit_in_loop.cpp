@@ -22,8 +22,8 @@ JAX remembers what it has compiled by the function object. A lambda, a nested de
      grads = gradient(params, batch)
 ```
 
-The line is moved only if the function reads nothing that the loop changes, since a compiled
-function keeps the values that it first saw. Otherwise, pass those as arguments.
+The fix is offered where the function seems to read nothing that the loop changes. Otherwise, pass
+those values as arguments.
 )md";
 
 /// Whether the function that is compiled is made each time that `region` runs.
@@ -121,7 +121,10 @@ Check jit_in_loop() {
            .severity = Severity::slow,
            .effort = Effort::minutes,
            .summary = "A function is given to `jit` anew in each iteration",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::unsafe,
+           .fix_reason = "It moves a statement, and a compiled function keeps the values that it "
+                         "first saw. The source cannot show that none of them changes."},
           run,
           Reach::every_file};
 }

@@ -35,7 +35,10 @@ Check no_jax_device_flag() {
            .severity = Severity::advice,
            .effort = Effort::minutes,
            .summary = "A JAX or Keras script has no `--device` flag",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::safe,
+           .fix_reason = "The flag is added only where the parser would have refused it, so no "
+                         "earlier command line changes its meaning."},
           run,
           Reach::every_file};
 }

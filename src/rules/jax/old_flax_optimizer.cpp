@@ -66,7 +66,9 @@ Check old_flax_optimizer() {
            .severity = Severity::breaks,
            .effort = Effort::minutes,
            .summary = "`nnx.Optimizer` is used as it was before Flax 0.11",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::safe,
+           .fix_reason = "The helper gives the earlier behaviour in every release of Flax."},
           run,
           Reach::every_file};
 }

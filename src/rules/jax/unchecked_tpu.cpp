@@ -67,7 +67,9 @@ Check unchecked_tpu() {
            .severity = Severity::advice,
            .effort = Effort::minutes,
            .summary = "A JAX script does not check that it has the TPU, and keeps no compiles",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::safe,
+           .fix_reason = "The added line changes no computation, and does nothing without a TPU."},
           run,
           Reach::every_file};
 }

@@ -20,8 +20,7 @@ unless it may overwrite its arguments. That is up to twice the memory for them.
      params, opt_state, loss = train_step(params, opt_state, batch)
 ```
 
-The fix is unsafe: a donated array is deleted, so a script that keeps an earlier one, as
-`best = params` does, fails when it reads that. Keep `jax.tree.map(jnp.copy, params)` instead.
+Where the script has `best = params`, keep `jax.tree.map(jnp.copy, params)` instead.
 )md";
 
 /// The positions of the arguments that the call's own statement replaces.
@@ -53,12 +52,11 @@ std::string partial_in(const Program& program, const File& file) {
 std::optional<Rewrite> donate(Context& context, const Compiled& compiled,
                               const std::string& keyword) {
   Rewrite fix = context.rewrite(*compiled.jit);
-  if (compiled.options != nullptr) return fix.add_keyword(*compiled.options, keyword).unsafe();
+  if (compiled.options != nullptr) return fix.add_keyword(*compiled.options, keyword);
   const std::string partial =
       partial_in(context.program(), context.program().file_of(*compiled.jit));
   if (partial.empty()) return std::nullopt;
-  return fix.rebuild(*compiled.jit, *compiled.jit, partial + "(", fmt::format(", {})", keyword))
-      .unsafe();
+  return fix.rebuild(*compiled.jit, *compiled.jit, partial + "(", fmt::format(", {})", keyword));
 }
 
 bool donates(const Compiled& compiled) {
@@ -103,7 +101,10 @@ Check undonated_state() {
            .severity = Severity::advice,
            .effort = Effort::minutes,
            .summary = "A JAX step does not donate the state that it replaces",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::unsafe,
+           .fix_reason = "A donated array is deleted, so a script that keeps an earlier one fails "
+                         "when it reads that."},
           run,
           Reach::every_file};
 }

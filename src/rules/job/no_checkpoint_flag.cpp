@@ -51,7 +51,10 @@ Check no_checkpoint_flag() {
            .severity = Severity::advice,
            .effort = Effort::minutes,
            .summary = "A resumable script has no `--checkpoint-dir` flag",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::safe,
+           .fix_reason = "The flags are added only where the parser would have refused them, so no "
+                         "earlier command line changes its meaning."},
           run,
           Reach::every_file};
 }

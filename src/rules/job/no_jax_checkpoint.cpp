@@ -34,7 +34,9 @@ Check no_jax_checkpoint() {
            .severity = Severity::advice,
            .effort = Effort::minutes,
            .summary = "A JAX training loop cannot continue after an interruption",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::safe,
+           .fix_reason = "Without a checkpoint folder the loop runs as written."},
           run,
           Reach::every_file};
 }

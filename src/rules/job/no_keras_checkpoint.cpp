@@ -37,7 +37,9 @@ Check no_keras_checkpoint() {
            .severity = Severity::advice,
            .effort = Effort::minutes,
            .summary = "Keras's `fit` cannot continue after an interruption",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::safe,
+           .fix_reason = "Without a checkpoint folder the helper is `model.fit`."},
           run,
           Reach::every_file};
 }

@@ -47,7 +47,9 @@ Check trainer_without_resume() {
            .severity = Severity::advice,
            .effort = Effort::minutes,
            .summary = "A Transformers Trainer starts afresh after an interruption",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::safe,
+           .fix_reason = "Without a checkpoint folder the helper is `trainer.train()`."},
           run,
           Reach::any_placement};
 }

@@ -86,7 +86,10 @@ Check unsaved_state() {
            .severity = Severity::silently_wrong,
            .effort = Effort::minutes,
            .summary = "A resumable loop changes something that it does not save",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::safe,
+           .fix_reason =
+               "Without a checkpoint folder the lists are not used, and `tracked` is `iter`."},
           run,
           Reach::every_file};
 }

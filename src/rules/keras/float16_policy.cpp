@@ -48,7 +48,10 @@ Check float16_policy() {
            .severity = Severity::slow,
            .effort = Effort::minutes,
            .summary = "A Keras policy asks for float16",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::safe,
+           .fix_reason = "Without a TPU the policy stays. On one, the script gets the half type "
+                         "that the chip has."},
           run,
           Reach::every_file};
 }

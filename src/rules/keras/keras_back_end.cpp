@@ -46,7 +46,9 @@ Check keras_back_end() {
            .severity = Severity::advice,
            .effort = Effort::minutes,
            .summary = "Keras is imported without its JAX back end being chosen for the TPU",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::safe,
+           .fix_reason = "Without a TPU the script keeps the back end that it had."},
           run,
           Reach::every_file};
 }

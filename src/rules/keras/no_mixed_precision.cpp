@@ -18,7 +18,7 @@ bfloat16, which halves their memory and traffic on a TPU.
 +anydevice.use_keras(mixed_precision=True)
 ```
 
-The fix is unsafe, since results change a little on the TPU. Give the last layer `dtype="float32"`.
+Give the last layer `dtype="float32"`.
 `tpuport verify` shows how far the first loss moves.
 )md";
 
@@ -39,7 +39,7 @@ void run(Context& context) {
       continue;
     context.report(*start, "this model keeps its activations in float32",
                    "Pass `mixed_precision=True`, or False to keep it so.",
-                   context.rewrite(*start).add_keyword(*start, "mixed_precision=True").unsafe());
+                   context.rewrite(*start).add_keyword(*start, "mixed_precision=True"));
   }
 }
 
@@ -51,7 +51,10 @@ Check no_mixed_precision() {
            .severity = Severity::advice,
            .effort = Effort::minutes,
            .summary = "A Keras model trains without mixed precision",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::unsafe,
+           .fix_reason =
+               "Activations are rounded to bfloat16 on the TPU, which the script did not ask for."},
           run,
           Reach::every_file};
 }

@@ -29,7 +29,9 @@ Check deprecated_xla_call() {
            .severity = Severity::advice,
            .effort = Effort::minutes,
            .summary = "The code uses a deprecated part of torch_xla",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::safe,
+           .fix_reason = "The old names call the new ones."},
           run,
           Reach::every_file};
 }

@@ -18,7 +18,7 @@ processes but 1.
 +xmp.spawn(train, nprocs=None)
 ```
 
-`None` means every device, as 8 used to. For another number the fix is unsafe.
+`None` means every device, as 8 used to.
 )md";
 
 void check_spawn(Context& context, const ast::Call& spawn) {
@@ -47,7 +47,10 @@ Check removed_xla_call() {
            .severity = Severity::breaks,
            .effort = Effort::minutes,
            .summary = "The code uses a part of torch_xla that has been removed",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::mixed,
+           .fix_reason = "It is safe where the new call means the same. A number of processes "
+                         "other than every device is unsafe to drop."},
           run,
           Reach::every_file};
 }

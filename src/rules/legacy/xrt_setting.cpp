@@ -48,7 +48,9 @@ Check xrt_setting() {
            .severity = Severity::advice,
            .effort = Effort::minutes,
            .summary = "The code configures XRT, a runtime that no longer exists",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::safe,
+           .fix_reason = "torch_xla already ignores the old variable."},
           run,
           Reach::every_file};
 }

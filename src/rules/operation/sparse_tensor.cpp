@@ -18,9 +18,8 @@ Making a sparse tensor on XLA, or moving one there, raises an error.
  adjacency = adjacency.to(device)
 ```
 
-The fix is unsafe: a dense matrix takes four bytes for every pair of row and column, on every device,
-and methods such as `indices()` no longer apply. For a large matrix, keep the list of edges and use
-`index_select` and `index_add`.
+A dense matrix takes four bytes for every pair of row and column. For a large one, keep the list of
+edges and use `index_select` and `index_add`.
 )md";
 
 bool reaches_device(const Program& program, const ast::Call& sparse) {
@@ -43,7 +42,7 @@ void check_tensor(Context& context, const ast::Call& sparse) {
   const std::uint32_t end =
       (merge != nullptr && method_name(*merge) == "coalesce" ? *merge : sparse).range.end;
   std::optional<Rewrite> fix;
-  if (!starts_on_device) fix = context.rewrite(sparse).replace({end, end}, ".to_dense()").unsafe();
+  if (!starts_on_device) fix = context.rewrite(sparse).replace({end, end}, ".to_dense()");
   context.report(
       sparse, "this sparse tensor goes to the device, where XLA cannot hold it",
       "Make it dense on the host if it is small; else use `index_select` and `index_add`.", fix);
@@ -67,7 +66,10 @@ Check sparse_tensor() {
            .severity = Severity::breaks,
            .effort = Effort::hours,
            .summary = "XLA has no sparse tensors",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::unsafe,
+           .fix_reason = "A dense matrix needs more memory on every device, and lacks methods such "
+                         "as `indices()`."},
           run};
 }
 

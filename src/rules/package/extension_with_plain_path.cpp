@@ -48,7 +48,10 @@ Check extension_with_plain_path() {
            .severity = Severity::breaks,
            .effort = Effort::minutes,
            .summary = "CUDA sources are compiled at import, though the code has a plain path",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::safe,
+           .fix_reason = "A GPU keeps its kernels and a CPU its plain path. XLA takes the plain "
+                         "path that the file already has."},
           run,
           Reach::every_file};
 }

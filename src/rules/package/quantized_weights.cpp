@@ -43,7 +43,7 @@ void run(Context& context) {
       continue;
     }
     Rewrite fix = context.rewrite(*call);
-    fix.call_through(*call, "unquantized").unsafe();
+    fix.call_through(*call, "unquantized");
     // Some releases of transformers refuse to make the configuration without bitsandbytes.
     for (const ast::Call* made : calls_to(program, {kConfiguration})) {
       if (&program.file_of(*made) == &program.file_of(*call))
@@ -57,14 +57,17 @@ void run(Context& context) {
 }  // namespace
 
 Check quantized_weights() {
-  return {{.code = "PKG004",
-           .name = "quantized-weights",
-           .severity = Severity::breaks,
-           .effort = Effort::minutes,
-           .summary = "A model is loaded in 4 or 8 bits through bitsandbytes",
-           .explanation = kExplanation},
-          run,
-          Reach::every_file};
+  return {
+      {.code = "PKG004",
+       .name = "quantized-weights",
+       .severity = Severity::breaks,
+       .effort = Effort::minutes,
+       .summary = "A model is loaded in 4 or 8 bits through bitsandbytes",
+       .explanation = kExplanation,
+       .fixes = Fixes::unsafe,
+       .fix_reason = "The weights are no longer quantized on XLA, so results and memory change."},
+      run,
+      Reach::every_file};
 }
 
 }  // namespace tpuport::rules

@@ -21,8 +21,7 @@ On a GPU that has the package, these are the package's own objects. On XLA atten
 that is quadratic in the length; for long sequences, use the Pallas kernel
 `torch_xla.experimental.custom_kernel.flash_attention`, and give it `sm_scale`.
 
-bitsandbytes' 8-bit Adam optimizers become torch's, whose state is four times as large and rounds
-differently, so that fix needs `--unsafe-fixes`.
+bitsandbytes' 8-bit Adam optimizers become torch's, whose state is four times as large.
 )md";
 
 void run(Context& context) {
@@ -42,14 +41,19 @@ void run(Context& context) {
 }  // namespace
 
 Check replaceable_package() {
-  return {{.code = "PKG001",
-           .name = "replaceable-package",
-           .severity = Severity::breaks,
-           .effort = Effort::minutes,
-           .summary = "A CUDA-only package is used for something that plain PyTorch can do",
-           .explanation = kExplanation},
-          run,
-          Reach::every_file};
+  return {
+      {.code = "PKG001",
+       .name = "replaceable-package",
+       .severity = Severity::breaks,
+       .effort = Effort::minutes,
+       .summary = "A CUDA-only package is used for something that plain PyTorch can do",
+       .explanation = kExplanation,
+       .fixes = Fixes::mixed,
+       .fix_reason =
+           "It is safe for attention, fused optimizers and norms, which keep their formulas. It is "
+           "unsafe for 8-bit optimizers, whose state rounds differently in full precision."},
+      run,
+      Reach::every_file};
 }
 
 }  // namespace tpuport::rules

@@ -41,7 +41,10 @@ Check cuda_autocast() {
            .severity = Severity::silently_wrong,
            .effort = Effort::minutes,
            .summary = "Autocast for CUDA does nothing on XLA",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::safe,
+           .fix_reason = "Off XLA the helper is torch's own. On XLA the script gets the half type "
+                         "that the chip has."},
           run};
 }
 

@@ -4,15 +4,16 @@ namespace tpuport::rules {
 namespace {
 
 constexpr std::string_view kExplanation = R"md(
-bfloat16 has float32's range, so gradients do not underflow. A `GradScaler` stays switched on
-wherever torch_xla is installed, and costs one more execution and one read per step.
+torch's `GradScaler` reads the device in each step, to learn whether a gradient is infinite or NaN
+and the update must be skipped. On XLA that cuts every step into two executions.
 
 ```diff
 -scaler = torch.cuda.amp.GradScaler()
 +scaler = anydevice.cuda_grad_scaler()
 ```
 
-On XLA it is a disabled scaler, so the calls on it and its saved state keep working.
+On XLA this scaler skips such an update inside the step's graph. Its scale and its saved state are
+those of torch's own.
 )md";
 
 void run(Context& context) {
@@ -31,8 +32,11 @@ Check loss_scaling() {
            .name = "loss-scaling",
            .severity = Severity::slow,
            .effort = Effort::minutes,
-           .summary = "Loss scaling is needless in bfloat16, and reads the device at each step",
-           .explanation = kExplanation},
+           .summary = "A loss scaler reads the device in mid-step",
+           .explanation = kExplanation,
+           .fixes = Fixes::safe,
+           .fix_reason = "Off XLA the helper makes torch's own scaler. On XLA it scales, skips and "
+                         "saves as that one does."},
           run};
 }
 

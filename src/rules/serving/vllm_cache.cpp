@@ -60,15 +60,18 @@ void run_on_text(TextContext& context) {
 }  // namespace
 
 Check vllm_cache() {
-  return {{.code = "SRV006",
-           .name = "vllm-cache",
-           .severity = Severity::advice,
-           .effort = Effort::minutes,
-           .summary = "vLLM's compiled programs do not outlast the container or machine",
-           .explanation = kExplanation},
-          run,
-          Reach::every_file,
-          run_on_text};
+  return {
+      {.code = "SRV006",
+       .name = "vllm-cache",
+       .severity = Severity::advice,
+       .effort = Effort::minutes,
+       .summary = "vLLM's compiled programs do not outlast the container or machine",
+       .explanation = kExplanation,
+       .fixes = Fixes::safe,
+       .fix_reason = "It changes only where compiled programs are kept, in the image for a TPU."},
+      run,
+      Reach::every_file,
+      run_on_text};
 }
 
 }  // namespace tpuport::rules

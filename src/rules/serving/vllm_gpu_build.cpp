@@ -135,7 +135,10 @@ Check vllm_gpu_build() {
            .severity = Severity::breaks,
            .effort = Effort::minutes,
            .summary = "This installs or starts vLLM's build for GPUs",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::safe,
+           .fix_reason =
+               "A Dockerfile stays as it is, and a script changes only what it does on a TPU."},
           nullptr,
           Reach::every_file,
           run_on_text};

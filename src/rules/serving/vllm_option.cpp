@@ -18,7 +18,7 @@ of cache, and a seed for each request.
 +vllm serve $MODEL $(on_tpu || echo --swap-space 4)
 ```
 
-On a GPU the option stays. Dropping a seed, or using another type of cache, is an unsafe fix.
+On a GPU the option stays.
 )md";
 
 void report_seeds(Context& context) {
@@ -56,7 +56,10 @@ Check vllm_option() {
            .severity = Severity::breaks,
            .effort = Effort::minutes,
            .summary = "vllm-tpu refuses this option",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::mixed,
+           .fix_reason = "It is safe for an option that does not affect the answers. Dropping a "
+                         "seed, or using another type of cache, is unsafe."},
           run,
           Reach::every_file,
           run_on_text};

@@ -27,15 +27,18 @@ void run_on_text(TextContext& context) {
 }  // namespace
 
 Check vllm_quantization() {
-  return {{.code = "SRV002",
-           .name = "vllm-quantization",
-           .severity = Severity::breaks,
-           .effort = Effort::hours,
-           .summary = "vllm-tpu cannot load weights in this format",
-           .explanation = kExplanation},
-          run,
-          Reach::every_file,
-          run_on_text};
+  return {
+      {.code = "SRV002",
+       .name = "vllm-quantization",
+       .severity = Severity::breaks,
+       .effort = Effort::hours,
+       .summary = "vllm-tpu cannot load weights in this format",
+       .explanation = kExplanation,
+       .fixes = Fixes::unsafe,
+       .fix_reason = "The weights are no longer quantized on a TPU, so answers and memory change."},
+      run,
+      Reach::every_file,
+      run_on_text};
 }
 
 }  // namespace tpuport::rules

@@ -24,15 +24,19 @@ void run_on_text(TextContext& context) {
 }  // namespace
 
 Check vllm_slow_option() {
-  return {{.code = "SRV003",
-           .name = "vllm-slow-option",
-           .severity = Severity::slow,
-           .effort = Effort::minutes,
-           .summary = "This vLLM option suits only a GPU",
-           .explanation = kExplanation},
-          run,
-          Reach::every_file,
-          run_on_text};
+  return {
+      {.code = "SRV003",
+       .name = "vllm-slow-option",
+       .severity = Severity::slow,
+       .effort = Effort::minutes,
+       .summary = "This vLLM option suits only a GPU",
+       .explanation = kExplanation,
+       .fixes = Fixes::safe,
+       .fix_reason =
+           "On a GPU the option stays. On a TPU the model gets the half type that the chip has."},
+      run,
+      Reach::every_file,
+      run_on_text};
 }
 
 }  // namespace tpuport::rules

@@ -18,8 +18,7 @@ the call with which vLLM shortens it.
 +vllm serve $MODEL $(on_tpu && echo --max-model-len 2048)
 ```
 
-The fix is unsafe, since longer prompts are then refused and longer answers cut. Raise the number to
-what `tpuport fit --model` says will fit.
+Raise the number to what `tpuport fit --model` says will fit.
 )md";
 
 void run(Context& context) {
@@ -40,7 +39,7 @@ void run(Context& context) {
     Rewrite fix = context.rewrite(*engine);
     fix.add_keyword(*engine, fmt::format("max_model_len={}(None, tpu={})", fix.name("vllm_option"),
                                          objection.remedy.value_or("")));
-    context.report(*engine->func, objection.cause, objection.help, fix.unsafe());
+    context.report(*engine->func, objection.cause, objection.help, fix);
   }
 }
 
@@ -76,7 +75,9 @@ Check vllm_unbounded_length() {
            .severity = Severity::slow,
            .effort = Effort::minutes,
            .summary = "vLLM's context has no bound",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::unsafe,
+           .fix_reason = "Longer prompts are then refused, and longer answers cut."},
           run,
           Reach::every_file,
           run_on_text};

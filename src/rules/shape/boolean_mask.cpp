@@ -1,9 +1,6 @@
 #include <fmt/format.h>
 
-#include <algorithm>
-#include <map>
 #include <optional>
-#include <set>
 
 #include "program/flow.hpp"
 #include "program/loops.hpp"
@@ -21,14 +18,15 @@ index that `numpy.where` found.
 ```diff
 -loss = (pred[valid] - depth[valid]).pow(2).mean()
 +loss = (anydevice.select(pred, valid) - anydevice.select(depth, valid)).pow(2).mean()
--logits[logits < threshold] = -math.inf
-+anydevice.assign(logits, logits < threshold, -math.inf)
+-best[better] = scores[better]
++anydevice.assign(best, better, anydevice.select(scores, better))
 ```
 
 On XLA a selection keeps every row and a flag for each, and the reduction leaves the unselected ones
 out. The inputs are masked, not the result, so a NaN in a masked target does no harm. The fix is
 made when the selection only goes through elementwise arithmetic into a sum, a mean or a standard
 loss, or is assigned under the same mask. Otherwise, keep the full shape and weigh by the mask.
+`x[mask] = 0`, with a number, needs no fix: `anydevice` keeps it on the device.
 )md";
 
 /// The `y[mask]` of `x[mask] = y[mask]`, if `statement` is that.
@@ -55,24 +53,29 @@ bool is_found_by_numpy(const Program& program, const ast::Expr& index) {
 
 std::optional<Rewrite> fix_for(const Context& context, const ast::Subscript& access) {
   const Program& program = context.program();
-  Rewrite fix = context.rewrite(access);
   if (access.context == ast::Context::Load) {
-    if (!is_only_reduced(program, access)) return std::nullopt;
-    return fix.operands_to_function(access, {access.value, access.slice}, "select");
+    auto fix = start_selection_fix(program, access);
+    if (!fix) return std::nullopt;
+    return fix->operands_to_function(access, {access.value, access.slice}, "select");
   }
-  if (is_found_by_numpy(program, *access.slice)) return std::nullopt;
-  const auto* assignment = as<ast::Assign>(access.parent);
-  if (const ast::Subscript* source = copied_selection(assignment)) {
-    fix.operands_to_function(*assignment, {access.value, access.slice, source}, "assign");
-    return fix.replace(*source, fmt::format("{}({}, {})", fix.name("select"),
-                                            fix.text(*source->value), fix.text(*source->slice)));
-  }
-  if (assignment == nullptr || assignment->targets.size() != 1 ||
-      !program.value(*assignment->value).is_only(Trait::number | Trait::config)) {
+  // The call evaluates the target before the value, so no part may have an effect.
+  const ast::Subscript* source = copied_selection(access.parent);
+  if (source == nullptr || is_found_by_numpy(program, *access.slice) ||
+      !program.file_of(access).all<ast::Call>(*access.parent).empty()) {
     return std::nullopt;
   }
-  return fix.operands_to_function(*assignment, {access.value, access.slice, assignment->value},
-                                  "assign");
+  Rewrite fix = context.rewrite(access);
+  fix.operands_to_function(*access.parent, {access.value, access.slice, source}, "assign");
+  return fix.replace(*source, fmt::format("{}({}, {})", fix.name("select"),
+                                          fix.text(*source->value), fix.text(*source->slice)));
+}
+
+/// `x[mask] = 0`
+bool is_filled(const Program& program, const ast::Subscript& access) {
+  const auto* assignment = as<ast::Assign>(access.parent);
+  return access.context == ast::Context::Store && assignment != nullptr &&
+         !is_found_by_numpy(program, *access.slice) &&
+         program.value(*assignment->value).is_only(Trait::number | Trait::config);
 }
 
 bool is_masked(const Program& program, const ast::Subscript& access) {
@@ -94,45 +97,21 @@ bool is_covered_by_target(const Program& program, const ast::Subscript& access) 
                       *as<ast::Subscript>(as<ast::Assign>(access.parent)->targets.front()));
 }
 
-/// The selections that go into one reduction with a selection by another mask, as in
-/// `(x[a] - x[b]).mean()`. Their rows pair up by count, not by place.
-std::set<const ast::Subscript*> paired_by_count(
-    const Program& program, const std::vector<const ast::Subscript*>& accesses) {
-  std::map<const ast::Call*, std::vector<const ast::Subscript*>> by_reduction;
-  for (const ast::Subscript* access : accesses) {
-    if (access->context != ast::Context::Load) continue;
-    for (const ast::Call* reduction : reductions_of(program, *access)) {
-      by_reduction[reduction].push_back(access);
-    }
-  }
-  const auto mask_of = [&](const ast::Subscript* access) {
-    return program.file_of(*access).text(*access->slice);
-  };
-  std::set<const ast::Subscript*> paired;
-  for (const auto& [reduction, parts] : by_reduction) {
-    if (std::ranges::count(parts, mask_of(parts.front()), mask_of) < std::ssize(parts)) {
-      paired.insert(parts.begin(), parts.end());
-    }
-  }
-  return paired;
-}
-
-void check_access(Context& context, const ast::Subscript& access, bool may_fix) {
+void check_access(Context& context, const ast::Subscript& access) {
   const Program& program = context.program();
   if (!program.loops().heat(access) || !is_on_device(program, access) ||
-      is_covered_by_target(program, access)) {
+      is_covered_by_target(program, access) || is_filled(program, access)) {
     return;
   }
   context.report(access, fmt::format("the size of {} depends on the data", context.quote(access)),
                  "Keep the full shape: `torch.where(mask, x, 0).sum() / mask.sum()` for a mean, "
                  "`masked_fill` for an assignment.",
-                 may_fix ? fix_for(context, access) : std::nullopt);
+                 fix_for(context, access));
 }
 
 void run(Context& context) {
-  const auto accesses = hot_nodes<ast::Subscript>(context.program(), is_masked);
-  const auto paired = paired_by_count(context.program(), accesses);
-  for (const auto* access : accesses) check_access(context, *access, !paired.contains(access));
+  for (const auto* access : hot_nodes<ast::Subscript>(context.program(), is_masked))
+    check_access(context, *access);
 }
 
 }  // namespace
@@ -143,7 +122,11 @@ Check boolean_mask() {
            .severity = Severity::slow,
            .effort = Effort::hours,
            .summary = "Indexing with a boolean mask gives a shape that depends on the data",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::mixed,
+           .fix_reason = "It is safe where the selection stays in plain variables of one function, "
+                         "so that only torch's operations meet it. It is unsafe where the "
+                         "selection is passed on or stored, since it is not a tensor."},
           run};
 }
 

@@ -72,7 +72,10 @@ Check changing_exponent() {
            .severity = Severity::slow,
            .effort = Effort::minutes,
            .summary = "An exponent that changes between steps is baked into the graph",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::safe,
+           .fix_reason = "The helper looks at the real operands, and runs the original operator "
+                         "unless one is a floating-point tensor on XLA."},
           run};
 }
 

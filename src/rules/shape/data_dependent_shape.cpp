@@ -42,12 +42,13 @@ std::string_view remedy(std::string_view name) {
 std::optional<Rewrite> fix_for(const Context& context, const Operation& operation) {
   const ast::Call& call = *operation.call;
   if (operation.name != "torch.masked_select" || operation.operands.size() != 2 ||
-      !call.keywords.empty() || !is_only_reduced(context.program(), call)) {
+      !call.keywords.empty()) {
     return std::nullopt;
   }
-  Rewrite fix = context.rewrite(call);
-  return call.args.size() == 2 ? fix.rename(*call.func, "masked_select")
-                               : fix.method_to_function(call, "masked_select");
+  auto fix = start_selection_fix(context.program(), call);
+  if (!fix) return std::nullopt;
+  return call.args.size() == 2 ? fix->rename(*call.func, "masked_select")
+                               : fix->method_to_function(call, "masked_select");
 }
 
 void run(Context& context) {
@@ -71,7 +72,9 @@ Check data_dependent_shape() {
            .severity = Severity::slow,
            .effort = Effort::hours,
            .summary = "An operation's result has a size that depends on the data",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::mixed,
+           .fix_reason = "It is safe or unsafe where the fix of SHP003 is."},
           run,
           Reach::any_placement};
 }

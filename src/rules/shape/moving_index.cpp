@@ -21,9 +21,8 @@ each `i`, although the shape never changes.
 +batch = anydevice.sliced(points)[cursor:cursor + size]
 ```
 
-On XLA the positions are uploaded as data. An assignment to the slice works too. Reading gives a
-copy, so a slice that is changed through another name, or whose length changes, is only reported:
-keep such data on the host, or give it a fixed length.
+On XLA the positions are uploaded as data, for reading and for writing. A slice whose length changes
+is only reported: keep such data on the host, or give it a fixed length.
 )md";
 
 /// `x[:t]` and `x[t:]` change length, which no choice of positions can hide.
@@ -78,11 +77,6 @@ void check_access(Context& context, const ast::Subscript& access) {
   if (changes_length(program, *access.slice)) {
     context.report(access, fmt::format("{} has another length in each step", context.quote(access)),
                    "Give it a fixed length and mask the rest; each length is a new graph.");
-  } else if (access.context != ast::Context::Store && is_written_through(program, access)) {
-    context.report(access,
-                   fmt::format("{} is a view that is written to, at another place in each step",
-                               context.quote(access)),
-                   "Use `index_copy_` with an index tensor, or keep this buffer on the host.");
   } else {
     context.report(
         access, fmt::format("{} makes a new graph for each position", context.quote(access)),
@@ -104,7 +98,10 @@ Check moving_index() {
            .severity = Severity::slow,
            .effort = Effort::minutes,
            .summary = "An index or slice that changes between steps is baked into the graph",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::safe,
+           .fix_reason = "The result is torch's own view of the tensor, so writes, aliases and "
+                         "errors stay as they were."},
           run};
 }
 

@@ -5,7 +5,6 @@
 #include "program/loops.hpp"
 #include "rules/check.hpp"
 #include "rules/hot_nodes.hpp"
-#include "rules/mutation.hpp"
 #include "rules/operations.hpp"
 #include "rules/tensor_parts.hpp"
 
@@ -21,10 +20,10 @@ rows of a batch, each row then runs a graph of its own, and each new value compi
 -    mask[i, lengths[i]:] = 0
 -    best[i] = scores[i, choice[i]]
 +    anydevice.sliced(mask)[i, lengths[i]:] = 0
-+    best[i] = anydevice.sliced(scores)[i, choice[i]]
++    best[i] = anydevice.sliced(scores, copy=True)[i, choice[i]]
 ```
 
-On XLA the position stays on the device, so one that is out of range raises no error there. A slice
+On XLA the position stays on the device. One that is out of range raises at the next read. A slice
 that is read, or is given a tensor, has a size that depends on the data, and is only reported.
 )md";
 
@@ -78,54 +77,40 @@ bool reads_its_position(const Program& program, const ast::Subscript& access) {
          may_be_on_device(program, *access.value) && !is_sliced(program, access);
 }
 
-bool is_assigned_through_sliced(const Program& program, const ast::Name& tensor) {
-  const ast::Call* call = call_taking(tensor);
-  const auto* part = call != nullptr ? as<ast::Subscript>(call->parent) : nullptr;
-  return part != nullptr && part->context == ast::Context::Store && is_sliced(program, *part);
+/// Whether an operator or an assignment takes the element before anything can write to its tensor.
+bool is_used_at_once(const File& file, const ast::Subscript& access) {
+  if (const auto* operation = as<ast::BinOp>(access.parent))
+    return operation->right == &access || file.all<ast::Call>(*operation->right).empty();
+  if (const auto* assignment = as<ast::Assign>(access.parent))
+    return std::ranges::all_of(assignment->targets, is<ast::Subscript>);
+  const auto* sign = as<ast::UnaryOp>(access.parent);
+  return is<ast::AugAssign>(access.parent) ||
+         (sign != nullptr && sign->op == ast::UnaryOperator::USub);
 }
 
-/// A view that is kept would show a later write to its tensor, and a copy would not.
-bool outlives_a_write(const Program& program, const ast::Subscript& view) {
-  const auto* assignment = as<ast::Assign>(view.parent);
-  const ast::Call* call = call_taking(view);
-  const bool is_kept = assignment != nullptr
-                           ? !is<ast::Subscript>(assignment->targets.front())
-                           : as_sequence(view.parent) != nullptr ||
-                                 (call != nullptr && method_name(*call) == "append");
-  if (!is_kept) return false;
-  const auto* tensor = as<ast::Name>(view.value);
-  return tensor == nullptr ||
-         std::ranges::any_of(program.file_of(view).all<ast::Name>(), [&](const ast::Name* use) {
-           return use->id == tensor->id && use != tensor &&
-                  (use->index > tensor->index || is_within(*use, *loop_of(view))) &&
-                  function_of(*use) == function_of(view) &&
-                  (may_change(program, *use) || is_assigned_through_sliced(program, *use));
-         });
-}
-
-bool can_stay_on_device(const Program& program, const ast::Subscript& access) {
+std::optional<Rewrite> fix_for(const Context& context, const ast::Subscript& access) {
+  const Program& program = context.program();
   const auto* assignment = as<ast::Assign>(access.parent);
   const bool is_assigned = assignment != nullptr && assignment->value != &access;
-  if (!has_bound_on_device(program, access))
-    return is_assigned ||
-           !(is_written_through(program, access) || outlives_a_write(program, access));
-  return is_assigned && program.value(*assignment->value).is_only(Trait::number | Trait::config);
+  if (has_bound_on_device(program, access) &&
+      !(is_assigned && program.value(*assignment->value).is_only(Trait::number | Trait::config))) {
+    return std::nullopt;
+  }
+  Rewrite fix = context.rewrite(access);
+  if (is_assigned) return fix.wrap(*access.value, "sliced");
+  if (!is_used_at_once(program.file_of(access), access)) fix.unsafe();
+  return fix.rebuild(*access.value, *access.value, fix.name("sliced") + "(", ", copy=True)");
 }
 
 void run(Context& context) {
   const Program& program = context.program();
   for (const auto* access : hot_nodes<ast::Subscript>(program, reads_its_position)) {
     if (!program.loops().heat(*access)) continue;
-    std::string message =
-        fmt::format("{} reads its position from the device", context.quote(*access));
-    if (can_stay_on_device(program, *access)) {
-      context.report(*access, std::move(message), "Use `anydevice.sliced(x)[...]`.",
-                     context.rewrite(*access).wrap(*access->value, "sliced"));
-    } else {
-      context.report(*access, std::move(message),
-                     "Do all rows at once, with `gather` or a mask such as "
-                     "`torch.arange(n) < lengths[:, None]`.");
-    }
+    context.report(*access,
+                   fmt::format("{} reads its position from the device", context.quote(*access)),
+                   "Do all rows at once, with `gather` or a mask such as "
+                   "`torch.arange(n) < lengths[:, None]`.",
+                   fix_for(context, *access));
   }
 }
 
@@ -137,7 +122,11 @@ Check position_on_device() {
            .severity = Severity::slow,
            .effort = Effort::minutes,
            .summary = "An element of a tensor is read to serve as an index or a bound",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::mixed,
+           .fix_reason = "It is safe for an assignment, and for an element that an operator or an "
+                         "assignment takes at once. An element that is kept is a copy where it was "
+                         "a view, so that fix is unsafe."},
           run};
 }
 

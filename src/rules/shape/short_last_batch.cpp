@@ -17,8 +17,7 @@ step is compiled once more. That cost is paid once, so it matters only for a lar
 +loader = DataLoader(train_set, batch_size=64, shuffle=True, drop_last=True)
 ```
 
-The fix is unsafe, because each epoch then leaves some samples out. It is offered only for a
-shuffled loader that feeds a training loop and no evaluation.
+The fix is offered only for a shuffled loader that feeds a training loop and no evaluation.
 )md";
 
 bool may_end_short(const ast::Call& loader) {
@@ -58,7 +57,7 @@ void run(Context& context) {
         only_feeds_training(program, *loader)) {
       context.report(*loader->func, "a short last batch would compile the training step again",
                      "Pass `drop_last=True`, if each epoch may leave a few samples out.",
-                     context.rewrite(*loader).add_keyword(*loader, "drop_last=True").unsafe());
+                     context.rewrite(*loader).add_keyword(*loader, "drop_last=True"));
     }
   }
 }
@@ -71,7 +70,9 @@ Check short_last_batch() {
            .severity = Severity::advice,
            .effort = Effort::minutes,
            .summary = "A training loader's short last batch is compiled separately",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::unsafe,
+           .fix_reason = "Each epoch then leaves some samples out."},
           run};
 }
 

@@ -17,15 +17,16 @@ Every new length is a new graph, and Transformers pads to the longest text of th
 told otherwise.
 
 ```diff
-+anydevice.use_transformers()
+-anydevice.use_transformers()
++anydevice.use_transformers(pad=True)
  collator = DataCollatorWithPadding(tokenizer)
 -batch = tokenizer(texts, padding=True, return_tensors="pt")
 +batch = anydevice.tokenized(tokenizer, texts, padding=True, return_tensors="pt")
 ```
 
-On XLA both pad on to a multiple of 64, which the attention mask hides. The second fix needs
-`--unsafe-fixes` if the code takes the tokens without the mask, or makes labels of them without
-ignoring the padding. A tokenizer that is applied once, or to prepare a data set, is not reported.
+On XLA both pad on to a multiple of 64, and extend the attention mask. `pad=True` does so in the
+library's collators, among them the one that a `Trainer` makes from its tokenizer. A tokenizer that
+is applied once, or to prepare a data set, is not reported.
 )md";
 
 bool may_fix_length(const ast::Call& call) {
@@ -49,23 +50,6 @@ bool makes_batches(const Program& program, const ast::Call& call,
          });
 }
 
-/// Code that takes the tokens out of the batch must take the mask too, and ignore padded labels.
-bool hides_padding(const Program& program, const ast::Call& call) {
-  const File& file = program.file_of(call);
-  const ast::Node* around = function_of(call) != nullptr ? function_of(call) : loop_of(call);
-  const ast::Node& code = around != nullptr ? *around : call;
-  const auto uses = [&](std::string_view key) {
-    return !file.named<ast::Attribute>(code, key).empty() ||
-           std::ranges::any_of(file.all<ast::Constant>(code),
-                               [&](const auto* text) { return string_literal(text) == key; });
-  };
-  const bool has_labels = uses("labels") || !file.named<ast::Keyword>(code, "labels").empty();
-  const auto ignores = [&](const ast::Expr* value) { return is_ignored_label(program, value); };
-  const bool ignores_labels = std::ranges::any_of(file.all<ast::UnaryOp>(code), ignores) ||
-                              std::ranges::any_of(file.all<ast::Name>(code), ignores);
-  return !uses("input_ids") || (uses("attention_mask") && (!has_labels || ignores_labels));
-}
-
 void check_tokenizers(Context& context) {
   const Program& program = context.program();
   const auto collators = collate_functions(program);
@@ -78,29 +62,48 @@ void check_tokenizers(Context& context) {
       continue;
     }
     Rewrite fix = context.rewrite(*call).call_through(*call, "tokenized");
-    if (!hides_padding(program, *call)) fix.unsafe();
     context.report(
         *padding, fmt::format("{} gives each batch another length", context.quote(*padding)),
         "Call it through `anydevice.tokenized`, and mask the padding of any labels.", fix);
   }
 }
 
+/// One of the library's padding collators, or a Trainer that makes one from its tokenizer.
+bool collates_to_longest(const Program& program, const ast::Call& call) {
+  if (last_name(program.callee_name(call)).ends_with("Trainer")) {
+    return argument(call, 2, "data_collator") == nullptr &&
+           (keyword_argument(call, "processing_class") != nullptr ||
+            keyword_argument(call, "tokenizer") != nullptr);
+  }
+  const ast::Expr* padding = keyword_argument(call, "padding");
+  return !may_fix_length(call) && call.args.size() <= 2 &&
+         (padding == nullptr || means_longest(padding));
+}
+
 void check_collators(Context& context) {
-  Unadapted unadapted(context, Library::transformers);
-  for (const ast::Call* collator :
-       calls_to(context.program(),
-                {"transformers.DataCollatorWithPadding", "transformers.DataCollatorForSeq2Seq",
-                 "transformers.DataCollatorForTokenClassification",
-                 "transformers.DataCollatorForMultipleChoice"})) {
-    const ast::Expr* padding = keyword_argument(*collator, "padding");
-    if (may_fix_length(*collator) || collator->args.size() > 2 ||
-        (padding != nullptr && !means_longest(padding))) {
-      continue;
+  const Program& program = context.program();
+  const auto adapters = calls_to(program, {"anydevice.use_transformers"});
+  for (const ast::Call* call : calls_to(
+           program, {"transformers.DataCollatorWithPadding", "transformers.DataCollatorForSeq2Seq",
+                     "transformers.DataCollatorForTokenClassification",
+                     "transformers.DataCollatorForMultipleChoice",
+                     "transformers.DataCollatorForLanguageModeling", "transformers.Trainer",
+                     "transformers.Seq2SeqTrainer"})) {
+    if (!collates_to_longest(program, *call)) continue;
+    const File& file = program.file_of(*call);
+    std::optional<Rewrite> fix;
+    bool pads = false;
+    for (const ast::Call* adapter : adapters) {
+      const File& home = program.file_of(*adapter);
+      pads = pads || (has_arguments(*adapter) && program.imports().connected(file, home));
+      if (&home == &file) fix = context.rewrite(*adapter).add_keyword(*adapter, "pad=True");
     }
-    unadapted.report(
-        *collator->func,
-        fmt::format("{} gives each batch another length", context.quote(*collator->func)),
-        "add `pad_to_multiple_of=64`");
+    if (pads) continue;
+    context.report(*call->func,
+                   fmt::format("{} gives each batch another length", context.quote(*call->func)),
+                   "Call `anydevice.use_transformers(pad=True)`, or give the collator "
+                   "`pad_to_multiple_of=64`.",
+                   fix);
   }
 }
 
@@ -117,7 +120,10 @@ Check tokenizer_padding() {
            .severity = Severity::slow,
            .effort = Effort::minutes,
            .summary = "A tokenizer or collator pads each batch to its own longest text",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::unsafe,
+           .fix_reason = "More padding changes the result of a model or a loss that ignores the "
+                         "attention mask. The source cannot show that none does."},
           run,
           Reach::any_placement};
 }

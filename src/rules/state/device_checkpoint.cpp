@@ -125,7 +125,9 @@ Check device_checkpoint() {
            .severity = Severity::breaks,
            .effort = Effort::minutes,
            .summary = "A checkpoint is saved from, or loaded onto, the device",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::safe,
+           .fix_reason = "The file holds the same objects, and plain torch loads it."},
           run};
 }
 

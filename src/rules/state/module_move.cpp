@@ -39,13 +39,17 @@ void run(Context& context) {
 }  // namespace
 
 Check module_move() {
-  return {{.code = "STA001",
-           .name = "module-move",
-           .severity = Severity::silently_wrong,
-           .effort = Effort::minutes,
-           .summary = "Moving a module to XLA splits tied weights and strands earlier optimizers",
-           .explanation = kExplanation},
-          run};
+  return {
+      {.code = "STA001",
+       .name = "module-move",
+       .severity = Severity::silently_wrong,
+       .effort = Effort::minutes,
+       .summary = "Moving a module to XLA splits tied weights and strands earlier optimizers",
+       .explanation = kExplanation,
+       .fixes = Fixes::safe,
+       .fix_reason =
+           "The helper calls the same method, and changes only a device that this machine lacks."},
+      run};
 }
 
 }  // namespace tpuport::rules

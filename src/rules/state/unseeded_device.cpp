@@ -26,7 +26,9 @@ Check unseeded_device() {
            .severity = Severity::silently_wrong,
            .effort = Effort::minutes,
            .summary = "`torch.manual_seed` does not seed XLA",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::safe,
+           .fix_reason = "The helper calls `torch.manual_seed` on every device."},
           run};
 }
 

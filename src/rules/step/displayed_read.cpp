@@ -44,7 +44,10 @@ Check displayed_read() {
            .severity = Severity::slow,
            .effort = Effort::minutes,
            .summary = "A value is read at each step only for a progress bar",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::unsafe,
+           .fix_reason =
+               "Most of the calls are left out, and the others run later than they are written."},
           run};
 }
 

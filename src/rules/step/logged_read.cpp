@@ -56,7 +56,10 @@ Check logged_read() {
            .severity = Severity::slow,
            .effort = Effort::minutes,
            .summary = "A value is read at each step only to be logged",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::unsafe,
+           .fix_reason = "The calls run later than they are written, so they carry later time "
+                         "stamps, raise in another place, and are lost if the process is killed."},
           run};
 }
 

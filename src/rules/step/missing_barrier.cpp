@@ -77,7 +77,10 @@ Check missing_barrier() {
            .severity = Severity::slow,
            .effort = Effort::minutes,
            .summary = "A loop has no barrier, so its graph grows and is compiled again and again",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::safe,
+           .fix_reason = "A barrier decides when recorded work runs, not what it computes, and "
+                         "does nothing off XLA. No statement moves."},
           run};
 }
 

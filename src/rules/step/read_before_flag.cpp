@@ -2,7 +2,6 @@
 
 #include "program/loops.hpp"
 #include "rules/check.hpp"
-#include "rules/switched_tests.hpp"
 
 namespace tpuport::rules {
 namespace {
@@ -15,24 +14,34 @@ tensors.
 -if torch.isnan(x).any() and DEBUG:
 +if DEBUG and torch.isnan(x).any():
 ```
+
+`port` leaves the order of the operands to you, since one may be what makes the other safe to test.
 )md";
+
+bool is_setting(const Program& program, const ast::Expr& flag) {
+  const auto* access = as<ast::Attribute>(&flag);
+  if (!is<ast::Name>(access != nullptr ? access->value : &flag)) return false;
+  const Value value = program.value(flag);
+  return !value.may_be(kTensor | Trait::moved) &&
+         (value.is_only(Trait::number | Trait::config) || value.may_be(Referent::Tag::flag));
+}
 
 void run(Context& context) {
   const Program& program = context.program();
   const ast::BoolOp* reported = nullptr;
   for (const HotRead& hot : program.loops().reads()) {
-    const ast::BoolOp* test = test_ending_in_flag(program, hot.read);
-    if (test == nullptr || test == std::exchange(reported, test)) continue;
-    const ast::Expr& flag = *test->values.back();
-    const std::string_view source = program.file_of(flag).source().text();
-    auto gap = static_cast<std::uint32_t>(source.rfind("and", flag.range.begin - 1));
-    while (source[gap - 1] == ' ') --gap;
-    Rewrite fix = context.rewrite(flag);
-    fix.replace({test->range.begin, test->range.begin}, fmt::format("{} and ", fix.text(flag)))
-        .replace({gap, flag.range.end}, "");
-    context.report(*hot.read.expression,
-                   fmt::format("this reads the device even when {} is false", context.quote(flag)),
-                   "Test the flag first.", fix);
+    // if READ and FLAG:
+    const ast::Expr& read = *hot.read.expression;
+    const auto* branch = as<ast::If>(&statement_of(read));
+    const auto* test = branch != nullptr ? as<ast::BoolOp>(branch->test) : nullptr;
+    if (test == nullptr || test->op != ast::BoolOperator::And || !is_within(read, *test) ||
+        !is_setting(program, *test->values.back()) || test == std::exchange(reported, test)) {
+      continue;
+    }
+    context.report(read,
+                   fmt::format("this reads the device even when {} is false",
+                               context.quote(*test->values.back())),
+                   "Test the flag first.");
   }
 }
 

@@ -8,8 +8,8 @@ namespace tpuport::rules {
 namespace {
 
 constexpr std::string_view kExplanation = R"md(
-Each such read cuts the step in two: XLA runs what leads up to it, the host waits, and the barrier
-later runs that part again. A branch on the value also makes a graph for each outcome.
+Each such read cuts the step in two: XLA runs what it has recorded so far, and the host waits for
+that. A branch on the value also makes a graph for each outcome.
 
 ```diff
 -if mask.any():

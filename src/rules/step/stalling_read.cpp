@@ -7,14 +7,13 @@
 #include "rules/check.hpp"
 #include "rules/deferral.hpp"
 #include "rules/outputs.hpp"
-#include "rules/switched_tests.hpp"
 
 namespace tpuport::rules {
 namespace {
 
 constexpr std::string_view kExplanation = R"md(
 The host cannot prepare the next step while it waits for this one's result, so the TPU idles between
-steps. The other rules of this family move or defer the reads that they can. This one names those
+steps. The other rules of this family defer the reads that they can. This one names those
 that are left, because the program prints, stores or branches on the value in every step.
 
 ```diff
@@ -41,19 +40,16 @@ bool is_unconditional(const HotRead& hot) {
          std::ranges::all_of(hot.heat.calls, always_runs);
 }
 
-/// Whether the read is in the model, is deferred, or has yet to be put behind a barrier.
+/// Whether the read is in the model, can be deferred, or cuts the step in two.
 bool is_for_another_rule(const Program& program, const HotRead& hot, Barriers& barriers) {
   const bool is_logged =
       hot.read.form == Read::Form::item && logger_of(program, *hot.read.expression) != nullptr;
   if (program.loops().is_in_model(*hot.read.expression) || plan_deferral(program, hot.read) ||
-      is_logged || display_around(program, *hot.read.expression) != nullptr ||
-      test_ending_in_flag(program, hot.read) != nullptr) {
+      is_logged || display_around(program, *hot.read.expression) != nullptr) {
     return true;
   }
-  const auto* wrapper = as<ast::Call>(hot.read.tensor);
-  if (wrapper != nullptr && program.callee_name(*wrapper) == "anydevice.ready") return false;
   const auto barrier = barriers.of(*hot.heat.loop);
-  return barrier && is_before_barrier(program, hot, *barrier);
+  return barrier && splits_step(program, hot, *barrier);
 }
 
 bool collects_results(const HotRead& hot) {

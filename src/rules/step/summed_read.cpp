@@ -41,6 +41,7 @@ void run(Context& context) {
     } else {
       fix.method_to_function(*as<ast::Call>(&read), helper);
     }
+    if (!deferral->is_safe) fix.unsafe();
     for (const ast::Expr* use : deferral->needing_values)
       fix.wrap(*use, is_copy ? "fetch" : "number");
     for (const ast::Call* display : deferral->displays) defer_display(fix, *display);
@@ -59,7 +60,13 @@ Check summed_read() {
            .severity = Severity::slow,
            .effort = Effort::minutes,
            .summary = "A value is read at each step, but only needed now and then",
-           .explanation = kExplanation},
+           .explanation = kExplanation,
+           .fixes = Fixes::mixed,
+           .fix_reason =
+               "It is safe where the number stays in plain variables of one function or script, "
+               "and every other use gets the real value. It is unsafe where the number goes into "
+               "an attribute, a container, another function or an output, since code that needs a "
+               "true `float`, such as `json.dumps`, may reach it there."},
           run};
 }
 

@@ -15,7 +15,7 @@ const finding::Rule kHostRead{
     .summary = "A device tensor is read on the host in most steps",
     .explanation = R"(`.item()`, `.cpu()`, printing a tensor and branching on one all wait for the
 device, so the host cannot prepare the next step meanwhile. Before the barrier, a read also executes
-a graph of its own, and the barrier then computes the same values again.
+a graph of its own. In a port without `anydevice`, the barrier then computes the same values again.
 
 ```python
 total += loss.item()       # in every step
@@ -78,7 +78,8 @@ void check_reads(const Timeline& timeline, std::size_t steps, Result& result) {
         fault(kHostRead, trace, read.at,
               fmt::format("{} reads a device tensor {}{}", reader(read), how_often(habit),
                           executes ? ", and executes a graph to do so" : ""),
-              executes ? "Read it after the step's barrier, or keep it on the device."
+              executes ? "Read it below the update, compute it before the step's first read, or "
+                         "keep it on the device."
                        : "Keep it on the device, and read it only every few steps."));
   }
 }

@@ -7,7 +7,7 @@ import pytest
 from python.anydevice.xla.conftest import counts  # noqa: F401
 from tpuport import anydevice
 
-anydevice.use_transformers()
+anydevice.use_transformers(pad=True)
 anydevice.use_lightning()
 
 

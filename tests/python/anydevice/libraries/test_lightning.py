@@ -7,6 +7,8 @@ import torch
 import torchmetrics
 from torch.utils.data import DataLoader
 
+from tpuport.anydevice._runtime import backend
+
 QUIET = {"logger": False, "enable_checkpointing": False, "enable_model_summary": False}
 
 
@@ -80,3 +82,33 @@ def test_aggregates_leave_nan_out_without_a_read(counts, name, strategy):
 
     assert counts().transfers == 0
     torch.testing.assert_close(xla.compute().cpu(), host.compute())
+
+
+def test_a_dropped_nan_is_reported_at_the_next_read():
+    mean = torchmetrics.MeanMetric().to("xla")
+    mean.update(torch.tensor([1.0, math.nan]).to("xla"))
+    with pytest.warns(UserWarning, match="nan"):
+        assert mean.compute().item() == 1
+
+
+def test_metrics_check_their_labels_without_a_read(counts):
+    accuracy = torchmetrics.Accuracy("binary").to("xla")
+    scores = torch.tensor([0.9, 0.2]).to("xla")
+    accuracy.update(scores, torch.tensor([1, 1]).to("xla"))
+    assert accuracy.compute().item() == 0.5
+    with pytest.raises(RuntimeError, match="same shape"):
+        accuracy.update(scores, torch.tensor([1]).to("xla"))
+
+    counts()
+    accuracy.update(scores, torch.tensor([1, 2]).to("xla"))
+    assert counts().transfers == 0
+    with pytest.raises(RuntimeError, match="Detected the following values in `target`"):
+        accuracy.compute().item()
+    backend().checks.__init__()
+
+
+def test_in_16_bits_a_step_with_a_bad_gradient_is_skipped():
+    model = regression(lightning)
+    trainer = lightning.Trainer(max_epochs=1, accelerator="gpu", precision="16-mixed", **QUIET)
+    trainer.fit(model, DataLoader(torch.tensor([[1.0, 1], [math.inf, 1], [1, 1]])))
+    assert model.layer.weight.isfinite().all()

@@ -58,7 +58,7 @@ def test_what_was_set_for_a_gpu_trains_in_mixed_bfloat16(tmp_path, counts):
     training = trainer(
         model,
         tmp_path,
-        fp16=True,
+        bf16=True,
         tf32=True,
         torch_compile=True,
         optim="paged_adamw_8bit",
@@ -78,6 +78,22 @@ def test_what_was_set_for_a_gpu_trains_in_mixed_bfloat16(tmp_path, counts):
     for name, weight in model.state_dict().items():
         assert (weight.dtype, weight.device.type) == (torch.float32, "xla")
         assert not torch.equal(weight.cpu(), before[name]), name
+
+
+def test_with_fp16_a_bad_step_is_skipped_with_its_schedule_and_left_out_of_the_log(tmp_path):
+    class Regressor(torch.nn.Linear):
+        def forward(self, x, labels):
+            return {"loss": (super().forward(x).float() - labels).square().mean()}
+
+    rows = [{"x": torch.ones(2), "labels": torch.tensor([y])} for y in (1.0, 1.0, torch.nan, 1.0)]
+    options = {"per_device_train_batch_size": 1, "num_train_epochs": 1, "save_strategy": "no"}
+    args = transformers.TrainingArguments(tmp_path, fp16=True, report_to=[], **options)
+    training = transformers.Trainer(Regressor(2, 1), args, train_dataset=rows)
+
+    assert training.train().training_loss < 100
+    assert training.model.weight.isfinite().all()
+    assert training.lr_scheduler.last_epoch == 3
+    assert training.args.logging_nan_inf_filter is True
 
 
 def test_accumulation_and_logging_do_not_multiply_the_graphs(tmp_path, counts):

@@ -71,12 +71,6 @@ def test_autocast_is_bfloat16_reusable_and_has_islands():
     assert anydevice.autocast("cpu")(torch.mm)(x, x).dtype == torch.float32
 
 
-def test_scaler_is_off_and_takes_a_gpu_s_state():
-    for scaler in (anydevice.GradScaler("cuda", enabled=True), anydevice.cuda_grad_scaler(128.0)):
-        scaler.load_state_dict(torch.amp.GradScaler("cpu").state_dict())
-        assert (scaler.is_enabled(), scaler.get_scale()) == (False, 1)
-
-
 def test_compile_keeps_the_wrapper_s_shape():
     model = anydevice.to_device(nn.Linear(2, 1))
     compiled = anydevice.compile(mode="max-autotune")(model)

@@ -32,6 +32,8 @@ LAYERS = {
     "mixed where": lambda: lambda x: torch.where(x > 0, x.detach().bfloat16(), x),
     "euclidean norm": lambda: lambda x: x.norm(dim=1),
     "count": lambda: lambda x: (x + 1, x.relu().count_nonzero(), x.relu().count_nonzero((0, 1))),
+    "running count": lambda: lambda x: (x + 1, (x > 0).cumsum(1), x.cumsum(1)),
+    "fill from the end": lambda: lambda x: x.index_fill(1, torch.tensor([-1]).to(x.device), 2.0),
     "dilated pool": lambda: nn.MaxPool2d((2, 1), dilation=2),
     "plain pool": lambda: nn.MaxPool2d(2),
 }
@@ -69,6 +71,22 @@ def test_layer_agrees_with_the_cpu(name, agrees):
 def test_operator_stays_on_the_device(name, agrees, counts):
     agrees(FALLBACKS[name], 2 * torch.randn(4, 3, 2))
     assert not counts().fallbacks
+
+
+@pytest.mark.parametrize("norm", [nn.LayerNorm([3, 2]), nn.GroupNorm(1, 3), nn.GroupNorm(3, 3)])
+def test_a_norm_ignores_a_large_shift(norm, agrees):
+    x = (torch.randn(4, 3, 2) * 8).round() / 2  # which float32 holds exactly beside 128
+    x = x - x.flip(2)
+    agrees(nn.Sequential(Shift(128), norm), x, reference=nn.Sequential(Shift(0), norm))
+
+
+class Shift(nn.Module):
+    def __init__(self, by):
+        super().__init__()
+        self.by = by
+
+    def forward(self, x):
+        return x + self.by
 
 
 def test_batch_norm_far_from_zero(agrees):

@@ -72,14 +72,12 @@ def test_a_history_stays_the_script_s_own():
     assert type(history["loss"][0]) is float
 
 
-def test_errors_belong_to_their_own_number():
-    zero = anydevice.item(pending(0.0))
-    broken = 1 / zero + 1
-    with pytest.raises(ZeroDivisionError):
-        zero / 0
-    assert zero == 0
-    with pytest.raises(ZeroDivisionError):
-        float(broken)
+def test_errors_come_where_the_script_has_them():
+    for fails in (lambda x: 1 / x, lambda x: x / 0, lambda x: x**-1, lambda x: 1 % x):
+        with pytest.raises(ZeroDivisionError):
+            fails(anydevice.item(pending(0.0)))
+    with pytest.raises(ValueError, match="NaN"):
+        round(anydevice.item(pending(float("nan"))))
     with pytest.raises(RuntimeError, match="2 elements"):
         anydevice.item(anydevice.FloatTensor([1, 2]))
 

@@ -96,7 +96,7 @@ def test_positions_on_the_device_are_not_read(agrees, counts):
     def rows(x, places):
         y, picked = x * 1, []
         for i in range(3):
-            picked.append(anydevice.sliced(x)[i, places[i]])
+            picked.append(anydevice.sliced(x, copy=True)[i, places[i]])
             anydevice.sliced(y)[i, places[i] :] = 0
             anydevice.sliced(y)[i, : places[i], 1] = 2
             anydevice.sliced(y)[i, places[i], 0] = 5
@@ -154,9 +154,45 @@ def test_other_uses_get_the_real_selection(use, agrees):
     agrees(masked(use), torch.randn(3, 4), torch.randn(3, 4))
 
 
-def test_unequal_masks_are_never_silently_wrong():
-    x = anydevice.FloatTensor([1, -1])
-    assert (anydevice.select(x, x > 0) - anydevice.select(x, x < 0)).sum().isnan()
+@pytest.mark.parametrize("other", [[0, 1, 1, 0, 0], [0, 0, 0, 1, 0], [1, 0, 0, 0, 1]])
+def test_selections_by_other_masks_pair_up_by_rank(agrees, counts, other):
+    def pairs(x, y, labels, a, b):
+        first, second = anydevice.select(x, a), anydevice.select(y, b)
+        losses = [(first * second).sum(), (second - first).square().mean()]
+        if sum(other) == 2:
+            losses.append(F.cross_entropy(first, anydevice.select(labels, b)))
+        anydevice.assign(x := x * 1, a, second)
+        return losses, x
+
+    masks = torch.tensor([1, 0, 0, 1]).bool(), torch.tensor(other).bool()
+    agrees(pairs, torch.randn(4, 3), torch.randn(5, 3), torch.tensor([0, 1, 2, 1, 0]), *masks)
+    assert not counts().fallbacks
+
+
+def test_a_moving_slice_is_a_view_that_shares_one_graph(counts):
+    def walk(bank, weight):
+        for start in (0, 2, 4, 6):
+            view, row = anydevice.sliced(bank)[start : start + 2], anydevice.sliced(bank)[start]
+            bank.add_(1)
+            view.t().mul_(2)
+            torch.nn.init.constant_(row[:1], 7)
+            (anydevice.sliced(weight)[start : start + 2] * view.clone()).sum().backward()
+            del view, row
+            anydevice.end_step()
+            yield counts().compiles
+        yield bank.cpu(), weight.grad.cpu()
+
+    *_, expected = walk(torch.arange(24.0).view(8, 3), torch.ones(8, 3, requires_grad=True))
+    bank, weight = map(anydevice.to_device, (torch.arange(24.0).view(8, 3), torch.ones(8, 3)))
+    *compiles, actual = walk(bank, weight.requires_grad_())
+    torch.testing.assert_close(actual, expected)
+    assert compiles[2:] == [0, 0]
+
+
+def test_without_copy_a_position_on_the_device_gives_a_view():
+    x = anydevice.FloatTensor([1, 2, 3])
+    anydevice.sliced(x)[anydevice.LongTensor([1])[0]].add_(5)
+    assert x.tolist() == [1, 7, 3]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,149 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "program/calls.hpp"
+#include "program/devices.hpp"
+#include "program/flow.hpp"
+#include "program/library.hpp"
+#include "program/loops.hpp"
+#include "program/references.hpp"
+#include "rules/check.hpp"
+
+namespace tpuport::rules {
+namespace {
+
+constexpr std::string_view kExplanation = R"md(
+Some scripts find out whether they have a GPU by trying one. The other fixes make such a line work
+on a CPU too, so the script would take its GPU's path there.
+
+```diff
+ try:
++    anydevice.require_accelerator()
+     anydevice.to_device(torch.zeros(1))
+     batch = 64
+ except (AssertionError, RuntimeError):
+     batch = 4
+```
+
+With neither a GPU nor XLA, the added line raises the error that the next one raised before. A `try`
+around the model's own steps is taken to be there for other errors, such as a lack of memory.
+)md";
+
+constexpr int kMaxCallDepth = 2;
+
+/// Whether the handler takes the error of a missing GPU, and lets the script go on.
+bool goes_on_without_gpu(const File& file, const ast::ExceptHandler& handler) {
+  if (is<ast::Raise>(handler.body.back())) return false;
+  const auto* last = as<ast::ExprStmt>(handler.body.back());
+  const auto* call = last != nullptr ? as<ast::Call>(last->value) : nullptr;
+  if (call != nullptr && is_one_of(last_name(file.text(*call->func)), {"exit", "quit"}))
+    return false;
+  return handler.type == nullptr ||
+         std::ranges::any_of(file.all<ast::Name>(*handler.type), [](const ast::Name* name) {
+           return is_one_of(name->id, {"BaseException", "Exception", "AssertionError",
+                                       "RuntimeError", "TypeError"});
+         });
+}
+
+/// The `try` that catches an error at `node`, in its function or around every call of that.
+const ast::Try* probe_around(const Program& program, const ast::Node& node, int depth = 0) {
+  const ast::Node* function = function_of(node);
+  for (const ast::Node* at = node.parent; at != function && at != nullptr; at = at->parent) {
+    const auto* attempt = as<ast::Try>(at);
+    if (attempt == nullptr || !is_within(node, attempt->body)) continue;
+    const auto catches = [&](const ast::ExceptHandler* handler) {
+      return goes_on_without_gpu(program.file_of(node), *handler);
+    };
+    if (std::ranges::none_of(attempt->handlers, catches)) continue;
+    const Effect effects = program.loops().effects().of(attempt->body);
+    const Effect steps = Effect::backward | Effect::training_loop | Effect::inference_loop;
+    return has(effects, steps) || program.loops().heat(*attempt) ? nullptr : attempt;
+  }
+  if (function == nullptr || depth == kMaxCallDepth) return nullptr;
+  const ast::Try* attempt = nullptr;
+  for (const CallSite& site : program.calls().callers(*function).sites) {
+    attempt = probe_around(program, *site.call, depth + 1);
+    if (attempt == nullptr) break;
+  }
+  return attempt;
+}
+
+/// "cuda", `torch.device("cuda")`, or a variable that holds nothing else.
+bool is_surely_cuda(const Program& program, const ast::Expr* device) {
+  if (is<ast::Name>(device)) device = sole_definition(program, *device);
+  const auto* call = as<ast::Call>(device);
+  if (call != nullptr && program.callee_name(*call) == "torch.device") device = argument(*call, 0);
+  return std::ranges::count(program.devices().cuda_names(), device) > 0;
+}
+
+/// The calls that raise without a GPU, and that another rule makes work.
+std::vector<const ast::Call*> calls_needing_gpu(const Program& program) {
+  const auto moves = program.index().method_calls("cuda");
+  std::vector<const ast::Call*> calls(moves.begin(), moves.end());
+  for (const ast::Expr* reference : references_into(program, "torch.cuda")) {
+    const std::string_view name = program.qualified_name(*reference);
+    const bool has_answer = is_one_of(last_name(name), {"device_count", "is_bf16_supported"});
+    if (call_of(*reference) != nullptr &&
+        (is_cuda_tensor_type(name) || (has_stand_in(name) && !has_answer))) {
+      calls.push_back(call_of(*reference));
+    }
+  }
+  for (const ast::Expr* device : program.devices().destinations()) {
+    const ast::Call* call = call_taking(*device);
+    if (call != nullptr &&
+        (method_name(*call) == "to" || creates_tensor(program.callee_name(*call))) &&
+        is_surely_cuda(program, device)) {
+      calls.push_back(call);
+    }
+  }
+  std::ranges::sort(calls, {}, &ast::Node::index);
+  return calls;
+}
+
+bool requires_accelerator(const Program& program, const ast::Stmt& statement) {
+  const auto* expression = as<ast::ExprStmt>(&statement);
+  const auto* call = expression != nullptr ? as<ast::Call>(expression->value) : nullptr;
+  return call != nullptr && program.callee_name(*call) == "anydevice.require_accelerator";
+}
+
+void run(Context& context) {
+  const Program& program = context.program();
+  std::vector<const ast::Stmt*> guarded;
+  for (const ast::Call* call : calls_needing_gpu(program)) {
+    const ast::Stmt& statement = statement_of(*call);
+    if (!context.covers(*call) || is_conditional(*call, &statement) ||
+        &scope_of(*call) != &scope_of(statement) || probe_around(program, *call) == nullptr) {
+      continue;
+    }
+    const ast::Block block = block_of(statement);
+    const auto covers_this = [&](const ast::Stmt* earlier) {
+      return std::ranges::count(guarded, earlier) > 0 || requires_accelerator(program, *earlier);
+    };
+    if (std::ranges::any_of(block.first(*position_in(block, statement) + 1), covers_this)) continue;
+    guarded.push_back(&statement);
+    Rewrite fix = context.rewrite(statement);
+    // Reported where the block begins, so that it comes before the fixes of the line itself.
+    context.report(
+        *statement.parent,
+        fmt::format("{} is tried to find out whether there is a GPU", context.quote(*call)),
+        "Call `anydevice.require_accelerator()` before it.",
+        fix.insert_before(statement, fix.name("require_accelerator") + "()"));
+  }
+}
+
+}  // namespace
+
+Check cuda_probe() {
+  return {{.code = "DEV010",
+           .name = "cuda-probe",
+           .severity = Severity::silently_wrong,
+           .effort = Effort::minutes,
+           .summary = "A script tries CUDA to find out whether it has a GPU",
+           .explanation = kExplanation,
+           .fixes = Fixes::safe,
+           .fix_reason = "The added line raises only where the line below it raised."},
+          run};
+}
+
+}  // namespace tpuport::rules

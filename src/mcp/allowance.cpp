@@ -3,17 +3,22 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 
 #include "cloud/record.hpp"
 #include "commands/run.hpp"
 #include "fit/chips.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
+#include "support/sha256.hpp"
 
 namespace tpuport::mcp {
 namespace {
 
+namespace fs = std::filesystem;
+
 constexpr double kSecondsPerHour = 3600;
+constexpr int kLedgerFormat = 1;
 
 double list_price(const std::string& slice) {
   const auto price = fit::Prices().of(fit::parse_slice(slice), fit::Provisioning::on_demand);
@@ -28,18 +33,59 @@ double charge(const cloud::Record& run) {
   return list_price(run.order.slice) * seconds / kSecondsPerHour;
 }
 
+/// What a project has spent, kept on disk so that it outlasts a server and the runs' records.
+struct Ledger {
+  cloud::Seconds since = cloud::now();
+  /// In US dollars, by the name of each run that has ended.
+  std::map<std::string, double> runs;
+
+  static fs::path path(const Settings& settings) {
+    return cloud::state_directory() / "spending" /
+           (support::sha256_hex(settings.root.string()) + ".json");
+  }
+
+  static Ledger read(const Settings& settings) {
+    if (!fs::exists(path(settings))) return {};
+    const Json stored = Json::parse(support::read_file(path(settings)), nullptr, false);
+    try {
+      if (stored.at("format") == kLedgerFormat) return {stored.at("since"), stored.at("runs")};
+    } catch (const Json::exception&) {  // NOLINT(bugprone-empty-catch): it is refused below.
+    }
+    throw support::Error(
+        fmt::format("what has been spent is not known: {} is damaged or from a newer tpuport",
+                    path(settings).string()),
+        "Ask the user to look at that file.");
+  }
+
+  void write(const Settings& settings) const {
+    const Json stored = {{"format", kLedgerFormat},
+                         {"project", settings.root.string()},
+                         {"since", since},
+                         {"runs", runs}};
+    support::write_file(path(settings),
+                        stored.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
+  }
+};
+
 }  // namespace
 
-Allowance::Allowance(const Settings& settings) : settings_(settings), started_(cloud::now()) {}
+Allowance::Allowance(const Settings& settings) : settings_(settings) {
+  if (settings.max_cost && !fs::exists(Ledger::path(settings))) Ledger().write(settings);
+}
 
 double Allowance::left() const {
   if (!settings_.max_cost) return 0;
   double left = *settings_.max_cost;
+  Ledger ledger = Ledger::read(settings_);
+  const std::size_t known = ledger.runs.size();
   std::vector<std::string> unreadable;
   for (const cloud::Record& run : cloud::load_records(unreadable)) {
-    const bool is_recent = run.closed == 0 || run.closed >= started_;
-    if (is_recent && run.is_rented() && is_own_run(run.results, settings_)) left -= charge(run);
+    if (!run.is_rented() || !is_own_run(run.results, settings_)) continue;
+    if (run.closed == 0) left -= charge(run);
+    if (run.closed >= ledger.since) ledger.runs[run.name] = charge(run);
   }
+  if (ledger.runs.size() != known || !fs::exists(Ledger::path(settings_))) ledger.write(settings_);
+  for (const auto& [name, cost] : ledger.runs) left -= cost;
   if (unreadable.empty()) return std::max(left, 0.0);
   throw support::Error("what has been spent is not known: " + unreadable.front(),
                        "Ask the user to look at `tpuport status`.");

@@ -5,7 +5,6 @@
 
 #include <string>
 
-#include "cloud/waiting.hpp"
 #include "mcp/message.hpp"
 #include "mcp/settings.hpp"
 
@@ -16,7 +15,7 @@ class Allowance {
   explicit Allowance(const Settings& settings);
 
   /// In US dollars. The project's open runs count with the most that they can cost, and those that
-  /// ended since the server started with the time that they took.
+  /// ended since a server was first allowed to spend on it with the time that they took.
   [[nodiscard]] double left() const;
 
   /// Throws unless a run with these arguments may be started.
@@ -24,7 +23,6 @@ class Allowance {
 
  private:
   const Settings& settings_;
-  cloud::Seconds started_;
 };
 
 /// Sets a run's `max_hours` to what its `max_cost` buys, if it has one and that is less.

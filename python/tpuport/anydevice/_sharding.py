@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import random
-import sys
 import threading
 from typing import TYPE_CHECKING, Any, Callable
 
@@ -13,6 +11,7 @@ from torch.utils._pytree import tree_leaves
 
 from . import _slice
 from ._global_batch import Report
+from ._host_seeds import seed_alike
 from ._kernels import Instead, Kernels
 from ._patching import around
 from ._shared import once
@@ -25,18 +24,11 @@ if TYPE_CHECKING:
 
 def install(backend: Backend, mesh: Mesh) -> None:
     if _slice.host().size > 1:
-        _seed_alike()
+        seed_alike()
     if _slice.splits_weights():
         weights_of(mesh).enable()
     around(nn.Module, "_call_impl")(_Models(backend, mesh).call)
     _gather_before_reads(backend, mesh)
-
-
-def _seed_alike() -> None:
-    """Each host makes the weights for its own chips, also in a script that sets no seed."""
-    random.seed(0)
-    torch.manual_seed(0)
-    sys.modules["numpy"].random.seed(0)
 
 
 def _takes_time_first(module: nn.Module) -> bool:

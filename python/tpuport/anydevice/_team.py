@@ -42,6 +42,15 @@ class Team:
             raise ConnectionError(f"another process of the run is gone: {error}") from error
         return list(map(int, values))
 
+    def close(self) -> None:
+        """Frees the coordinator's port. The first process serves it until all are done with it."""
+        index, count = self.place
+        if index == 0:
+            self.store().wait([f"team/closed/{other}" for other in range(1, count)])
+        else:
+            self.store().set(f"team/closed/{index}", "")
+        self._store = None
+
 
 def team() -> Team:
     return once("team", Team)

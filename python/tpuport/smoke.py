@@ -3,8 +3,8 @@
     python scripts/verify_tpu_smoke.py [--tpu] [--steps N] [-- the script's own arguments]
 
 It checks the device, that the loss is finite, the time of a step, and that compiling stops. The
-exit code is 0 if it passes, 1 if it fails, and 3 if the script took too few steps to tell. What
-the script writes from Python goes to a temporary folder.
+exit code is 0 if it passes, 1 if it fails, and 3 if it cannot tell. The script cannot change your
+files: where this machine has no means to ensure that, nothing is run and the exit code is 2.
 
 Written by `tpuport port --smoke-test`; it needs only the project's own environment. It does not
 compare the numbers with a CPU's, as `tpuport verify` does.
@@ -18,7 +18,9 @@ import importlib
 import math
 import multiprocessing
 import os
+import re
 import runpy
+import signal
 import statistics
 import subprocess
 import sys
@@ -27,6 +29,7 @@ import time
 import traceback
 import types
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
 # Where the script is started, from the project's root; the script or module; its arguments.
@@ -41,6 +44,10 @@ SHAPES = ""
 FEWEST_STEPS = 6
 # A script may evaluate at length before it trains.
 PATIENCE = 50
+HOW_TO_OVERLAY = (
+    "With mount namespaces every write is redirected: on Ubuntu, allow them with `sudo sysctl "
+    "kernel.apparmor_restrict_unprivileged_userns=0`, and in Docker with `--privileged`."
+)
 
 
 class Step(NamedTuple):
@@ -224,24 +231,71 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--tpu", action="store_true", help="fail unless the steps run on a TPU")
     parser.add_argument("--steps", type=int, default=20)
     parser.add_argument("--max-step-seconds", type=float, default=math.inf)
+    parser.add_argument(
+        "--writable",
+        action="append",
+        default=[],
+        type=lambda name: Path(name).expanduser().resolve(),
+        metavar="FOLDER",
+        help="let the script really write here, as to keep its downloads",
+    )
+    parser.add_argument(
+        "--unprotected",
+        action="store_true",
+        help="let the script change any file, on a machine that is thrown away afterwards",
+    )
     parser.add_argument("arguments", nargs="*", help="in place of those in this file")
     options = parser.parse_args()
     if options.steps < FEWEST_STEPS:
         parser.error(f"--steps must be at least {FEWEST_STEPS}")
+    for folder in options.writable:
+        if not folder.is_dir():
+            parser.error(f"--writable {folder} is not a folder")
     return options
 
 
-def prepare(scratch: str) -> None:
+def files_in_shared_memory() -> list[str]:
+    """Folders and files with an extension; the system's own shared memory has neither."""
+    return [
+        str(path)
+        for path in Path("/dev/shm").glob("*")
+        if os.access(path, os.W_OK)
+        and not path.name.startswith(("sem.", "."))
+        and (path.is_dir() or re.search(r"\.[A-Za-z]\w*$", path.name))
+    ]
+
+
+def refuse(cause: str) -> NoReturn:
+    print(f"Not run: {TARGET} could overwrite your files, since {cause}.", file=sys.stderr)
+    print(f"{HOW_TO_OVERLAY} Or pass --unprotected where no file matters.", file=sys.stderr)
+    leave(2)
+
+
+def protect_files(scratch: Path, options: argparse.Namespace) -> str:
+    """Returns the means used, "overlay" or "landlock". Ends the process if neither would do."""
+    protection = helper("protection")
+    may_try = not os.environ.get("TPUPORT_NO_NAMESPACES")
+    namespaces = may_try and protection.can_overlay(scratch / "trial")
+    exposed = files_in_shared_memory()
+    means: str = protection.confine(scratch, options.writable, namespaces=namespaces)
+    if means == "overlay":
+        return means
+    if means != "landlock" or not helper("landlock").guards_truncation():
+        refuse("this machine has neither mount namespaces nor the Landlock of Linux 6.2")
+    if exposed:  # Data loaders cannot work without writing to /dev/shm.
+        refuse(f"this machine has no mount namespaces, and Landlock cannot guard {exposed[0]}")
+    # libtpu would write its log and a lock file to /tmp.
+    os.environ.update(TPU_LOG_DIR=str(scratch / "tmp"), ALLOW_MULTIPLE_LIBTPU_LOAD="1")
+    if options.tpu or os.environ.get("PJRT_DEVICE") == "TPU":
+        os.environ["XLA_PERSISTENT_CACHE_PATH"] = str(scratch / "compiled")
+    return means
+
+
+def prepare(scratch: Path) -> None:
     # A job's checkpoints must be neither resumed nor replaced.
     os.environ.pop("TPUPORT_CHECKPOINT_DIR", None)
     os.environ.update(ENVIRONMENT, TPUPORT_DEVICE="xla")
-    os.mkdir(os.path.join(scratch, "tmp"))
-    os.environ["TMPDIR"] = tempfile.tempdir = os.path.join(scratch, "tmp")
-    helper("imports").install()
-    helper("trackers").switch_off(scratch)
-    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    kept = [] if os.getcwd().startswith(caches) else [caches]
-    helper("redirect").enter(os.path.join(scratch, "shadow"), [scratch, *kept])
+    helper("trackers").switch_off(str(scratch))
     if SHAPES:
         helper("synthetic").install(SHAPES)
 
@@ -256,33 +310,60 @@ def run_script(arguments: list[str]) -> None:
         runpy.run_path(os.path.abspath(TARGET), run_name="__main__")
 
 
-def main() -> NoReturn:
-    options = parse_options()
-    os.chdir(os.path.join(os.path.dirname(os.path.abspath(__file__)), "..", FOLDER))
-    scratch = os.path.realpath(tempfile.mkdtemp(prefix="tpu-smoke-"))
+def leave(status: int) -> NoReturn:
+    # An exception could be caught by the script, which would then go on.
+    for child in multiprocessing.active_children():
+        child.kill()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)
 
-    def leave(status: int) -> NoReturn:
-        # An exception could be caught by the script, which would then go on.
-        for child in multiprocessing.active_children():
-            child.kill()
-        # This process no longer sees the folder as it is.
-        subprocess.run(["rm", "-rf", scratch], check=False)
-        sys.stdout.flush()
-        sys.stderr.flush()
-        os._exit(status)
 
-    watch = Watch(options.steps, lambda steps: leave(conclude(steps, options)))
+def report_stop(error: BaseException, means: str) -> int:
+    traceback.print_exc()
+    is_refusal = means == "landlock" and "permission denied" in str(error).lower()
+    outcome = "Inconclusive" if is_refusal else "Failed"
+    print(f"\n{outcome}: {TARGET} stopped with {type(error).__name__}.")
+    if means == "landlock":
+        print("On this machine, C code and other programs are refused any write to your files.")
+        print(f"If that stopped it, name a folder for its output with --writable. {HOW_TO_OVERLAY}")
+    return 3 if is_refusal else 1
+
+
+def run_test(options: argparse.Namespace, scratch: Path) -> NoReturn:
+    helper("imports").install()
+    means = "" if options.unprotected else protect_files(scratch, options)
     prepare(scratch)
+    watch = Watch(options.steps, lambda steps: leave(conclude(steps, options)))
     helper("imports").when_imported("torch", lambda torch: watch_torch(watch, torch))
     helper("imports").when_imported("jax", lambda jax: watch_jax(watch, jax))
     try:
         run_script(options.arguments or ARGUMENTS)
     except BaseException as error:
         if not isinstance(error, SystemExit) or error.code not in (None, 0):
-            traceback.print_exc()
-            print(f"\nFailed: {TARGET} stopped with {type(error).__name__}.")
-            leave(1)
+            leave(report_stop(error, means))
     leave(conclude(watch.steps(), options))
+
+
+def main() -> NoReturn:
+    options = parse_options()
+    os.chdir(os.path.join(os.path.dirname(os.path.abspath(__file__)), "..", FOLDER))
+    scratch = Path(tempfile.mkdtemp(prefix="tpu-smoke-")).resolve()
+    # The test cannot remove the folder that holds its own view of the files.
+    test = os.fork()
+    if test == 0:
+        run_test(options, scratch)
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: os.kill(test, signal.SIGKILL))
+    status = os.waitstatus_to_exitcode(os.waitpid(test, 0)[1])
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)
+    # An overlay leaves folders that not even their owner may enter.
+    subprocess.run(["chmod", "-R", "u+rwX", scratch], check=False)
+    subprocess.run(["rm", "-rf", scratch], check=False)
+    if status < 0:
+        print(f"\nFailed: {TARGET} was ended by {signal.Signals(-status).name}.")
+    sys.exit(1 if status < 0 else status)
 
 
 HELPERS: dict[str, str] = {}

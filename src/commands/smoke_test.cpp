@@ -36,7 +36,8 @@ void define(std::string& text, std::string_view name, std::string_view value) {
 
 /// The probe's modules that the test needs, each after those that it imports.
 std::string helpers(bool is_synthetic) {
-  Words names = {"patching", "imports", "redirect", "trackers"};
+  Words names = {"patching", "imports", "redirect",   "linux",
+                 "landlock", "overlay", "protection", "trackers"};
   if (is_synthetic) names.emplace_back("synthetic");
   std::string text = "{\n";
   for (const std::string& name : names) {

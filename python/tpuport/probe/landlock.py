@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import struct
+import sys
 from pathlib import Path
 
 from . import linux
@@ -17,9 +18,20 @@ _MOVE = 1 << 13  # From version 2.
 _TRUNCATE = 1 << 14  # From version 3.
 
 
+def _version() -> int:
+    if sys.platform != "linux":
+        raise OSError("Landlock is a part of Linux")
+    return linux.call("syscall", _CREATE_RULESET, None, 0, _ASK_VERSION)
+
+
+def guards_truncation() -> bool:
+    """Before Linux 6.2, a file that cannot be written can still be emptied."""
+    return _version() >= 3
+
+
 def allow_writes_only_below(folders: list[Path]) -> None:
     """Raises OSError where the kernel has no Landlock."""
-    version = linux.call("syscall", _CREATE_RULESET, None, 0, _ASK_VERSION)
+    version = _version()
     rights = _CHANGE | (_MOVE if version >= 2 else 0) | (_TRUNCATE if version >= 3 else 0)
     attributes = struct.pack("=Q", rights)
     ruleset = linux.call("syscall", _CREATE_RULESET, attributes, len(attributes), 0)

@@ -34,7 +34,9 @@ def _cache_bytecode(plan: Plan) -> None:
 def prepare(plan: Plan, scratch: Path) -> None:
     _cache_bytecode(plan)
     # Without an overlay, writes are redirected by patches that must precede every import.
-    if plan.framework == "jax" or not protection.can_overlay(plan, scratch / "trial"):
+    if plan.framework == "jax" or not (
+        plan.namespaces and protection.can_overlay(scratch / "trial")
+    ):
         return
     tempfile.tempdir = tempfile.mkdtemp(dir=scratch)
     # Each run meets any fault again, and reports it.

@@ -6,15 +6,16 @@ import os
 import shutil
 import tempfile
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from . import landlock, overlay, redirect
-from .plan import Plan
+
+if TYPE_CHECKING:
+    from .plan import Plan
 
 
-def can_overlay(plan: Plan, scratch: Path) -> bool:
+def can_overlay(scratch: Path) -> bool:
     """Tries in a fork, since there is no way back out."""
-    if not plan.namespaces:
-        return False
     process = os.fork()
     if process == 0:
         try:
@@ -25,10 +26,10 @@ def can_overlay(plan: Plan, scratch: Path) -> bool:
     return os.waitpid(process, 0)[1] == 0
 
 
-def _confine(plan: Plan) -> str:
-    folder = Path(plan.folder).resolve()
-    writable = [folder, Path(plan.bytecode).resolve()]
-    if plan.namespaces:
+def confine(folder: Path, writable: list[Path], *, namespaces: bool) -> str:
+    """Keeps later writes in `folder`, but those below `writable`. Returns the means used."""
+    writable = [folder, *writable]
+    if namespaces:
         try:
             overlay.enter(folder / "overlay", writable)
         except OSError as error:
@@ -50,7 +51,8 @@ def _confine(plan: Plan) -> str:
 
 def protect_files(plan: Plan) -> str:
     """Returns the means used: "overlay", "landlock" or "python"."""
-    protection = _confine(plan)
+    folder, bytecode = Path(plan.folder).resolve(), Path(plan.bytecode).resolve()
+    protection = confine(folder, [bytecode], namespaces=plan.namespaces)
     for path, contents in plan.replaced.items():
         os.makedirs(os.path.dirname(path), exist_ok=True)
         shutil.copyfile(contents, path)

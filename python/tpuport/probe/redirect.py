@@ -211,6 +211,17 @@ def _redirect_torch(shadow: Shadow, torch: Any) -> None:
         return original(shadow.to_write(file, keep=False) if is_path else file)
 
 
+def _redirect_safetensors(shadow: Shadow, safetensors: Any) -> None:
+    # It opens its files in Rust. Its modules for each framework import these two from here.
+    @around(safetensors, "serialize_file")
+    def save(original: Function, tensors: Any, filename: Any, *args: Any, **kwargs: Any) -> Any:
+        return original(tensors, shadow.to_write(filename, keep=False), *args, **kwargs)
+
+    @around(safetensors, "safe_open")
+    def load(original: Function, filename: Any, *args: Any, **kwargs: Any) -> Any:
+        return original(shadow.to_read(filename), *args, **kwargs)
+
+
 def refuse_child_programs() -> None:
     """For when nothing could keep them from writing."""
 
@@ -226,3 +237,4 @@ def enter(root: str, writable: list[str]) -> None:
     _redirect_opening(shadow)
     _redirect_folders(shadow)
     imports.when_imported("torch", lambda torch: _redirect_torch(shadow, torch))
+    imports.when_imported("safetensors", lambda package: _redirect_safetensors(shadow, package))

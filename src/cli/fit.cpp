@@ -110,9 +110,10 @@ class Fit final : public Command {
       console.print(report::serialize(report::serving_json(serving)));
     } else {
       console.print(report::serving_text(serving, console.painter()));
-      if (serving.best() == nullptr)
+      if (serving.best() == nullptr && !serving.model.is_guessed)
         console.print(report::next_command(smaller_model(serving), console.painter()));
     }
+    if (serving.model.is_guessed) return ExitCode::inconclusive;
     return serving.best() == nullptr ? ExitCode::findings : ExitCode::fine;
   }
 

@@ -97,6 +97,7 @@ class Session {
   void add(const Slices& alike, int start, fit::Result& result) {
     const fit::Capture& first = capture(start, alike.front());
     result.obstacle = first.obstacle();
+    result.unsized = first.unsized();
     result.is_dry &= first.is_dry();
     for (const std::string& note : first.notes()) {
       if (std::ranges::count(result.notes, note) == 0) result.notes.push_back(note);

@@ -140,6 +140,10 @@ bool Capture::trains() const {
          std::ranges::any_of(graphs_, [](const Graph& graph) { return graph.optimizer > 0; });
 }
 
+std::string Capture::unsized() const {
+  return obstacle_ ? "" : unsized_work(Timeline(run_.trace), graphs_);
+}
+
 bool Capture::uses_half_precision() const {
   return run_.trace.first(Kind::half_precision) != nullptr;
 }

@@ -34,6 +34,8 @@ class Capture {
   [[nodiscard]] const std::vector<std::string>& notes() const { return notes_; }
   [[nodiscard]] bool is_dry() const { return is_dry_; }
   [[nodiscard]] bool trains() const;
+  /// See `unsized_work`.
+  [[nodiscard]] std::string unsized() const;
   [[nodiscard]] bool uses_half_precision() const;
 
   [[nodiscard]] std::filesystem::path file_of(const Graph& graph) const;

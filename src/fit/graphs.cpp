@@ -1,5 +1,8 @@
 #include "fit/graphs.hpp"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <functional>
 #include <map>
@@ -215,6 +218,24 @@ std::vector<Graph> steady_graphs(const Timeline& timeline) {
   graphs.reserve(steady.size());
   for (const Seen* one : steady) graphs.push_back(one->graph);
   return graphs;
+}
+
+std::string unsized_work(const Timeline& timeline, const std::vector<Graph>& graphs) {
+  // A JAX script's graphs have their functions' names, which do not tell what they are for.
+  std::set<std::string_view> functions;
+  for (const Event& execution : timeline.trace().all(Kind::execution)) {
+    if (!support::is_one_of(execution.name, {"barrier", "read"})) functions.insert(execution.name);
+  }
+  if (!functions.empty()) {
+    return fmt::format(
+        "The verdict is for `{}` only. A function that is first called at a later step, as for an "
+        "evaluation, is not sized and may need more.",
+        fmt::join(functions, "`, `"));
+  }
+  const auto evaluates = [](const Graph& graph) { return graph.name.starts_with(kEvaluation); };
+  if (!timeline.trains() || std::ranges::any_of(graphs, evaluates)) return "";
+  return "The verdict is for training only. No evaluation was reached, and one at a later step may "
+         "need more; give arguments that evaluate at the first step to size it too.";
 }
 
 }  // namespace tpuport::fit

@@ -35,4 +35,8 @@ bool has_settled(const verify::Timeline& timeline);
 /// From the largest. Leaves out set-up, the first step, and lesser one-off forms of the others.
 std::vector<Graph> steady_graphs(const verify::Timeline& timeline);
 
+/// What these graphs may leave out, as a sentence; empty if they hold the script's evaluation, or
+/// it does not train.
+std::string unsized_work(const verify::Timeline& timeline, const std::vector<Graph>& graphs);
+
 }  // namespace tpuport::fit

@@ -168,8 +168,10 @@ void work_out_weights(const Config& config, int bits, Model& model) {
   model.weights = model.type == "gpt2" ? gpt2_weights(config) : weights_from(config, model);
   if (!is_one_of(model.type, {"gpt2", "llama", "mistral", "mixtral", "phi3", "gemma", "gemma2",
                               "gemma3_text", "qwen2", "qwen2_moe", "qwen3", "qwen3_moe"})) {
+    model.is_guessed = true;
     model.notes.emplace_back(
-        "Without safetensors files, its parameters are counted as if it were built like Llama.");
+        "Without safetensors files, its parameters are counted as if it were built like Llama, so "
+        "there is no verdict. Name a folder or a repository that has those files.");
   }
   if (model.quantization.empty()) return;
   model.weights.quantized = std::exchange(model.weights.matrices, 0);

@@ -28,6 +28,8 @@ struct Model {
   Weights weights;
   /// Whether they were counted in safetensors headers; otherwise worked out from the configuration.
   bool has_headers = false;
+  /// Whether `weights` come from the layout of another kind of model.
+  bool is_guessed = false;
   /// The checkpoint's own method, such as "awq"; empty if it has none.
   std::string quantization;
 

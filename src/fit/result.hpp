@@ -134,6 +134,8 @@ struct Result {
   std::vector<std::string> notes;
   /// The script's flag that was searched, if any.
   std::string searched_flag;
+  /// What the verdicts leave out, as a sentence; empty if nothing is known to be missing.
+  std::string unsized;
 
   /// The cheapest to rent of those on which it runs.
   [[nodiscard]] const ChipFit* best() const;

@@ -95,6 +95,7 @@ Placement place(const Serving& serving, const Slice& slice) {
   const double entries = (model.full_layers * length) +
                          (model.sliding_layers * std::min<double>(length, model.window));
   placement.per_sequence = std::max<std::int64_t>(whole(per_layer * entries), 1);
+  if (model.is_guessed) placement.verdict = Verdict::unknown;
   if (runs(placement.verdict)) {
     placement.max_num_seqs = static_cast<int>(
         std::min<std::int64_t>(placement.cache / placement.per_sequence, kMostSequences));

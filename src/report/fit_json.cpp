@@ -112,6 +112,7 @@ Json fit_json(const fit::Result& result) {
   document["capture"] = result.is_dry ? "dry" : "executed";
   document["chips"] = array_of(result.chips);
   document["obstacle"] = result.obstacle ? describe(*result.obstacle) : Json();
+  document["unsized"] = or_null(result.unsized);
   document["notes"] = result.notes;
   return document;
 }

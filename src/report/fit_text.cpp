@@ -56,8 +56,11 @@ std::string chip_table(const fit::Result& result, Painter paint) {
     columns.push_back({heading, Align::right});
   }
   std::vector<Row> rows;
+  bool is_qualified = false;
   for (const ChipFit& chip : result.chips) {
     Row& row = rows.emplace_back(Row{chip.name(), verdict_cell(chip.verdict, paint)});
+    is_qualified |= runs(chip.verdict) && !result.unsized.empty();
+    if (runs(chip.verdict) && !result.unsized.empty()) row.back() += " so far";
     if (const auto& search = chip.search) {
       row.push_back(
           search->largest == 0
@@ -72,7 +75,8 @@ std::string chip_table(const fit::Result& result, Painter paint) {
                            cell(memory.weights), cell(memory.optimizer), cell(memory.kept),
                            cell(memory.temporaries)});
   }
-  return table(columns, rows, paint);
+  return table(columns, rows, paint) +
+         (is_qualified ? fmt::format("  {}\n", printable(result.unsized)) : "");
 }
 
 std::string graph_table(const ChipFit& chip, Painter paint) {

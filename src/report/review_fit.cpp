@@ -48,6 +48,7 @@ Html memory_row(const ChipFit& chip) {
 Html review_memory(const fit::Result& sizing) {
   Html all;
   std::vector<std::string> remarks = sizing.notes;
+  if (!sizing.unsized.empty()) remarks.insert(remarks.begin(), sizing.unsized);
   for (const ChipFit& chip : sizing.chips) {
     all += memory_row(chip);
     const auto remark = [&](std::string_view text) {

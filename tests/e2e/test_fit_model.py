@@ -195,3 +195,9 @@ def test_from_the_hub_only_headers_are_read(tpuport, hub):
     _, result = tpuport.json("fit", "--model", "lab/model", env={**settings, "HF_TOKEN": "made-up"})
     assert result["model"]["parameters"] == 1_000_000
     assert sum(sent) < 1000
+
+
+def test_a_model_of_an_unknown_layout_gets_no_verdict_from_its_configuration(tpuport, write_files):
+    write_files({"model/config.json": json.dumps({**LLAMA_8B, "model_type": "other"})})
+    code, result = tpuport.json("fit", "--model", "model")
+    assert (code, {chip["verdict"] for chip in result["chips"]}) == (3, {"unknown"})

@@ -78,5 +78,24 @@ TEST(Capture, EndsOnceTwoUpdatesBringNothingNewOrItIsClearThatNoneWill) {
   EXPECT_EQ(steps_taken(false), 11);
 }
 
+TEST(UnsizedWork, IsAnEvaluationThatWasNotReached) {
+  Recording run;
+  run.add("optimizer");
+  for (const auto* digest : {"first", "steady", "steady"}) step(run, digest, 100);
+  const auto unsized = [&] {
+    const Timeline timeline(run.trace);
+    return unsized_work(timeline, steady_graphs(timeline));
+  };
+  EXPECT_THAT(unsized(), testing::HasSubstr("for training only"));
+  execute(run.add("forward", {20}, {{"device", "xla"}}), {21}, "evaluation", 50);
+  EXPECT_EQ(unsized(), "");
+}
+
+TEST(UnsizedWork, IsAnyFunctionThatJaxHasNotCalled) {
+  Recording run;
+  run.add("execution", {3}, {{"name", "update"}, {"text", "digest"}, {"value", 1}});
+  EXPECT_THAT(unsized_work(Timeline(run.trace), {}), testing::HasSubstr("`update` only"));
+}
+
 }  // namespace
 }  // namespace tpuport::fit

@@ -6,7 +6,7 @@
 
 namespace tpuport::program {
 
-/// Past this many assignments to one variable, each of them may reach each use.
+/// If more assignments than this come into question for one use, any to its variable may reach it.
 inline constexpr std::size_t kMaxOrderedBindings = 200;
 /// A class inherits from no more classes than this.
 inline constexpr std::size_t kMaxLineage = 200;

@@ -119,10 +119,11 @@ bool Program::starts_at_import(const ast::Expr& expression) const {
   const ast::Expr* start = &expression;
   while (const auto* access = ast::as<ast::Attribute>(start)) start = access->value;
   const auto* name = ast::as<ast::Name>(start);
-  return name != nullptr &&
-         std::ranges::all_of(file_of(*name).scopes().visible(*name), [](const Binding& binding) {
-           return ast::is<ast::Alias>(binding.site) || ast::is<ast::Module>(binding.scope);
-         });
+  if (name == nullptr) return false;
+  const auto variable = file_of(*name).scopes().visible(*name);
+  return variable.empty() || ast::is<ast::Module>(variable.front().scope) ||
+         std::ranges::all_of(variable,
+                             [](const Binding& one) { return ast::is<ast::Alias>(one.site); });
 }
 
 std::string_view Program::qualified_name(const ast::Expr& expression) const {

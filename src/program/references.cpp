@@ -6,9 +6,7 @@
 #include <unordered_set>
 
 #include "program/classes.hpp"
-#include "program/limits.hpp"
 #include "program/program.hpp"
-#include "program/saved_names.hpp"
 
 namespace tpuport::program {
 namespace {
@@ -53,13 +51,7 @@ class UseFinder {
     const std::string_view name = bound_name(site);
     const auto bindings = file.scopes().visible(site, name);
     if (bindings.empty()) return;
-    for (const ast::Name* use : file.scopes().names_of(bindings.front())) {
-      if (is_read(*use) && !only_lists_state(*use) &&
-          (bindings.size() > kMaxOrderedBindings ||
-           std::ranges::count(file.scopes().reaching(*use), &site) > 0)) {
-        uses_.push_back(use);
-      }
-    }
+    std::ranges::copy(file.scopes().reached_from(site), std::back_inserter(uses_));
     if (bindings.front().scope == &file.module()) add_exported(file, name);
   }
 

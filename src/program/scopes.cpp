@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 #include <ranges>
 
 #include "program/limits.hpp"
@@ -104,6 +105,23 @@ bool carried_by_loop(const ast::Node& site, const ast::Node& use, const ast::Nod
   return false;
 }
 
+/// The function in which the statements of `scope` run; null at the top level.
+const ast::Node* function_owning(const ast::Node& scope) {
+  return is<ast::Module>(&scope) || is<ast::ClassDef>(&scope) ? function_of(scope) : &scope;
+}
+
+std::vector<const ast::Node*> sites_of(std::span<const Binding> bindings) {
+  const auto sites = bindings | std::views::transform(&Binding::site);
+  return {sites.begin(), sites.end()};
+}
+
+/// Of the variable's value; listing it as a loop's state does not count.
+bool is_read(const ast::Name& name) {
+  const auto* update = as<ast::AugAssign>(name.parent);
+  return (name.context == ast::Context::Load || (update != nullptr && update->target == &name)) &&
+         !only_lists_state(name);
+}
+
 }  // namespace
 
 const ast::Node& scope_of(const ast::Node& node) {
@@ -180,6 +198,7 @@ void Scopes::apply(const Binding& declaration, std::vector<Binding>& written) {
     if (outer.empty()) return;
     owner = outer.front().scope;
   }
+  declared_.insert(declaration.name);
   for (Binding& binding : written) {
     if (binding.scope == declaration.scope && binding.name == declaration.name) {
       binding.scope = owner;
@@ -240,30 +259,84 @@ std::span<const Binding> Scopes::visible(const ast::Node& where, std::string_vie
   return bindings_of(look_up(scope_of(where), name));
 }
 
-std::vector<const ast::Name*> Scopes::names_of(const Binding& binding) const {
+std::span<const ast::Name* const> Scopes::names_of(const Binding& binding) const {
+  std::call_once(are_names_listed_, [this] {
+    name_starts_.resize(variables_.size() + 1);
+    for (const VariableId id : variable_at_) name_starts_[id] += id != 0 ? 1 : 0;
+    std::partial_sum(name_starts_.begin(), name_starts_.end(), name_starts_.begin());
+    names_.resize(name_starts_.back());
+    for (std::size_t i = variable_at_.size(); i-- > 0;) {
+      const VariableId id = variable_at_[i];
+      if (id != 0) names_[--name_starts_[id]] = as<ast::Name>(tree_.nodes()[i]);
+    }
+  });
   const VariableId id = table_[slot_of(*binding.scope, binding.name, hash_of_name(binding.name))];
-  const auto nodes = tree_.subtree(*binding.scope);
-  const auto ids = std::span(variable_at_).subspan(binding.scope->index, nodes.size());
-  std::vector<const ast::Name*> names;
-  for (auto at = ids.begin(); (at = std::find(at, ids.end(), id)) != ids.end(); ++at) {
-    names.push_back(as<ast::Name>(nodes[static_cast<std::size_t>(at - ids.begin())]));
+  return std::span(names_).subspan(name_starts_[id], name_starts_[id + 1] - name_starts_[id]);
+}
+
+std::vector<const ast::Name*> Scopes::reached_from(const ast::Node& site) const {
+  const auto bindings = visible(site, bound_name(site));
+  if (bindings.empty()) return {};
+  const auto names = names_of(bindings.front());
+  if (bindings.size() == 1) {
+    Names reads;
+    const auto is_reached = [&](auto* name) { return bindings[0].site == &site && is_read(*name); };
+    std::ranges::copy_if(names, std::back_inserter(reads), is_reached);
+    return reads;
   }
-  return names;
+  const std::scoped_lock lock(mutex_);
+  const auto [entry, is_new] = reached_.try_emplace(bindings.data());
+  Reached& reached = entry->second;
+  for (const ast::Name* name : names.first(is_new ? names.size() : 0)) {
+    if (!is_read(*name)) continue;
+    if (const auto sites = ordered_sites(*name)) {
+      for (const ast::Node* from : *sites) reached.by_site[from].push_back(name);
+    } else {
+      reached.by_any.push_back(name);
+    }
+  }
+  Names all;
+  std::ranges::merge(reached.by_site[&site], reached.by_any, std::back_inserter(all), {},
+                     &ast::Node::index, &ast::Node::index);
+  return all;
+}
+
+std::span<const ast::Name* const> Scopes::reads_in_functions(const Binding& binding) const {
+  const auto names = names_of(binding);
+  if (names.empty()) return {};
+  const std::scoped_lock lock(mutex_);
+  const auto [entry, is_new] = reads_in_functions_.try_emplace(names.data());
+  const ast::Node* own = function_owning(*binding.scope);
+  for (const ast::Name* name : names.first(is_new ? names.size() : 0)) {
+    if (function_of(*name) != own && is_read(*name)) entry->second.push_back(name);
+  }
+  return entry->second;
+}
+
+std::span<const ast::Node* const> Scopes::spelling(std::string_view name) const {
+  const std::scoped_lock lock(mutex_);
+  const auto [entry, is_new] = spelling_.try_emplace(std::string(name));
+  if (is_new && tree_.source().text().contains(name)) {
+    std::ranges::copy_if(tree_.nodes(), std::back_inserter(entry->second), [&](auto* node) {
+      return is<ast::Name>(node) ? as<ast::Name>(node)->id == name : bound_name(*node) == name;
+    });
+  }
+  return entry->second;
 }
 
 std::vector<const ast::Node*> Scopes::reaching(const ast::Name& use) const {
-  const auto bindings = visible(use);
-  std::vector<const ast::Node*> sites;
-  if (bindings.size() < 2 || bindings.size() > kMaxOrderedBindings ||
-      as_comprehension(bindings.front().scope) != nullptr) {
-    for (const Binding& binding : bindings) sites.push_back(binding.site);
-    return sites;
+  if (auto sites = ordered_sites(use)) return *std::move(sites);
+  return sites_of(visible(use));
+}
+
+std::optional<std::vector<const ast::Node*>> Scopes::ordered_sites(const ast::Name& use) const {
+  auto bindings = visible(use);
+  if (bindings.size() < 2 || as_comprehension(bindings.front().scope) != nullptr) {
+    return sites_of(bindings);
   }
 
   // A nested function runs at some time after its definition, so it sees all later bindings too.
-  const ast::Node* owner = bindings.front().scope;
-  const ast::Node* function =
-      is<ast::Module>(owner) || is<ast::ClassDef>(owner) ? function_of(*owner) : owner;
+  const ast::Node* function = function_owning(*bindings.front().scope);
   const ast::Node* point = &use;
   while (function_of(*point) != function && function_of(*point) != nullptr) {
     point = function_of(*point);
@@ -275,13 +348,29 @@ std::vector<const ast::Node*> Scopes::reaching(const ast::Name& use) const {
     return takes_effect_at(*binding.site) <= point->range.begin;
   };
 
-  const ast::Node* fresh = nullptr;
-  for (const Binding& binding : bindings | std::views::reverse) {
-    if (runs_in_order(binding) && precedes(binding) && dominates(*binding.site, *point)) {
-      fresh = binding.site;
-      break;
+  const auto first_after = [&](std::uint32_t offset) {
+    return std::ranges::partition_point(
+        bindings, [&](const Binding& binding) { return binding.site->range.begin <= offset; });
+  };
+
+  const std::span earlier(bindings.begin(), first_after(point->range.begin));
+  const auto nearest = earlier.last(std::min(earlier.size(), kMaxOrderedBindings));
+  const auto latest = std::find_if(nearest.rbegin(), nearest.rend(), [&](const Binding& binding) {
+    return runs_in_order(binding) && precedes(binding) && dominates(*binding.site, *point);
+  });
+  const ast::Node* fresh = latest != nearest.rend() ? latest->site : nullptr;
+  // Without a function that assigns it, what comes before `fresh` or after all loops cannot arrive.
+  if (!declared_.contains(use.id)) {
+    const ast::Node* outermost = point;
+    for (const ast::Stmt* loop = loop_of(*point); loop != nullptr; loop = loop_of(*loop)) {
+      outermost = loop;
     }
+    bindings = {fresh != nullptr ? std::prev(latest.base()) : bindings.begin(),
+                point == &use ? first_after(outermost->range.end) : bindings.end()};
   }
+  if (bindings.size() > kMaxOrderedBindings) return std::nullopt;
+
+  std::vector<const ast::Node*> sites;
   for (const Binding& binding : bindings) {
     const ast::Node& site = *binding.site;
     const bool overwritten = fresh != nullptr && site.index < fresh->index;

@@ -1,8 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <mutex>
+#include <optional>
 #include <span>
+#include <string>
 #include <string_view>
+#include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "program/syntax.hpp"
@@ -43,7 +48,13 @@ class Scopes {
   /// The sites whose value `use` may see. It errs towards too many.
   [[nodiscard]] std::vector<const ast::Node*> reaching(const ast::Name& use) const;
   /// Every name, read or written, that means the variable of `binding`.
-  [[nodiscard]] std::vector<const ast::Name*> names_of(const Binding& binding) const;
+  [[nodiscard]] std::span<const ast::Name* const> names_of(const Binding& binding) const;
+  /// Those of them that may read the value from `site`, which binds that variable.
+  [[nodiscard]] std::vector<const ast::Name*> reached_from(const ast::Node& site) const;
+  /// Those of them that read it from a function inside its scope.
+  [[nodiscard]] std::span<const ast::Name* const> reads_in_functions(const Binding& binding) const;
+  /// Every node that binds `name` or is that name, in any scope, in the order of their indices.
+  [[nodiscard]] std::span<const ast::Node* const> spelling(std::string_view name) const;
 
  private:
   /// A position in `variables_`. The first stands for every name that the file does not bind.
@@ -57,6 +68,18 @@ class Scopes {
     std::uint32_t count = 0;
   };
 
+  using Names = std::vector<const ast::Name*>;
+
+  /// The inverse of `reaching`, for one variable.
+  struct Reached {
+    std::unordered_map<const ast::Node*, Names> by_site;
+    /// The names that too many sites reach.
+    Names by_any;
+  };
+
+  /// `reaching`, or none if there are too many sites to tell apart.
+  [[nodiscard]] std::optional<std::vector<const ast::Node*>> ordered_sites(
+      const ast::Name& use) const;
   [[nodiscard]] std::span<const Binding> bindings_of(VariableId id) const {
     return std::span(bindings_).subspan(variables_[id].first, variables_[id].count);
   }
@@ -75,6 +98,18 @@ class Scopes {
   std::vector<VariableId> table_;
   /// For each node that is a name.
   std::vector<VariableId> variable_at_;
+  /// The names that a function assigns under `global` or `nonlocal`.
+  std::unordered_set<std::string_view> declared_;
+
+  // Worked out when first asked for, which may be from several threads.
+  mutable std::once_flag are_names_listed_;
+  /// By variable, then position.
+  mutable Names names_;
+  mutable std::vector<std::uint32_t> name_starts_;
+  mutable std::mutex mutex_;
+  mutable std::unordered_map<const Binding*, Reached> reached_;
+  mutable std::unordered_map<const ast::Name* const*, Names> reads_in_functions_;
+  mutable std::unordered_map<std::string, std::vector<const ast::Node*>> spelling_;
 };
 
 }  // namespace tpuport::program

@@ -1,8 +1,8 @@
 #include "rules/liveness.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <ranges>
-#include <vector>
 
 #include "program/saved_names.hpp"
 
@@ -20,47 +20,80 @@ struct Exits {
   bool on_continue = false;
 };
 
-/// The nodes are in the order of their indices, in which a subtree is one stretch.
-bool holds_any(const ast::Node& code, const std::vector<const ast::Node*>& nodes) {
-  const auto first = std::ranges::lower_bound(nodes, code.index, {}, &ast::Node::index);
-  return first != nodes.end() && is_within(**first, code);
+/// The items are in the order of their nodes' indices, in which a subtree is one stretch.
+template <class Item, class Projection, class Test>
+bool holds_any(const ast::Node& code, std::span<const Item> items, Projection node_of, Test test) {
+  const auto index_of = [&](const Item& item) { return std::invoke(node_of, item)->index; };
+  for (auto at = std::ranges::lower_bound(items, code.index, {}, index_of);
+       at != items.end() && is_within(*std::invoke(node_of, *at), code); ++at) {
+    if (test(std::invoke(node_of, *at))) return true;
+  }
+  return false;
 }
 
 /// Walks one function backwards, for one variable.
 class Liveness {
  public:
   Liveness(const File& file, const ast::Stmt& loop, std::span<const Binding> variable)
-      : loop_(loop), variable_(variable) {
-    for (const ast::Name* name : file.scopes().names_of(variable.front())) {
-      const bool reads = name->context != ast::Context::Store || is<ast::AugAssign>(name->parent);
-      if (reads && !only_lists_state(*name)) reads_.push_back(name);
-    }
-    for (const Binding& binding : variable) {
-      // An assignment inside an expression may be skipped, so it does not count.
-      if (!is<ast::NamedExpr>(binding.site->parent)) sites_.push_back(binding.site);
-    }
-    std::ranges::sort(sites_, {}, &ast::Node::index);
-    is_new_in_loop_ = std::ranges::none_of(
-        variable, [&](const Binding& binding) { return binding.site->index < loop.index; });
-  }
+      : scopes_(file.scopes()),
+        loop_(loop),
+        variable_(variable),
+        names_(scopes_.names_of(variable.front())),
+        is_new_in_loop_(variable.front().site->index >= loop.index) {}
 
   bool at(LoopPoint point) {
-    const auto is_read_elsewhere = [this](const ast::Node* read) {
-      return function_of(*read) != function_of(loop_) && !is_within(*read, loop_);
-    };
     const ast::Node& scope = scope_of(loop_);
-    const bool is_local = variable_.front().scope == &scope;
-    if (!is_local || std::ranges::any_of(reads_, is_read_elsewhere)) {
+    const auto is_outside = [this](const ast::Node* read) { return !is_within(*read, loop_); };
+    if (variable_.front().scope != &scope ||
+        std::ranges::any_of(scopes_.reads_in_functions(variable_.front()), is_outside)) {
       return point == LoopPoint::head || !is_target_of(loop_);
     }
-    before(blocks_of(scope)[0], {});
+    const ast::Block body = blocks_of(scope)[0];
+    const std::size_t own = position_in(body, loop_).value();
+    before(*body[own], {.end = is_read_first(body.subspan(own + 1))});
     return point == LoopPoint::head ? at_head_ : at_body_;
   }
 
  private:
-  bool reads(const ast::Node* code) const { return code != nullptr && holds_any(*code, reads_); }
+  /// Looks only at the statements that mention the variable, and only until one decides.
+  bool is_read_first(ast::Block rest) {
+    for (bool is_nearest = true; !rest.empty(); is_nearest = false) {
+      const auto name =
+          std::ranges::lower_bound(names_, rest.front()->index, {}, &ast::Node::index);
+      if (name == names_.end()) break;
+      const auto site = std::ranges::lower_bound(
+          variable_, rest.front()->index, {}, [](const Binding& one) { return one.site->index; });
+      const bool is_bound_first = site != variable_.end() && site->site->index < (*name)->index;
+      const std::size_t next = position_in(rest, is_bound_first ? *site->site : **name).value();
+      if (before(*rest[next], {.end = false})) return true;
+      if (!before(*rest[next], {.end = true})) break;
+      // Each of a notebook's later loops may assign it or not, and none then reads this value.
+      if (is_nearest && site != variable_.begin() &&
+          !reaches_beyond(*std::prev(site), *rest[next])) {
+        break;
+      }
+      rest = rest.subspan(next + 1);
+    }
+    return false;
+  }
 
-  [[nodiscard]] bool assigns(const ast::Node& code) const { return holds_any(code, sites_); }
+  [[nodiscard]] bool reaches_beyond(const Binding& binding, const ast::Stmt& statement) const {
+    const auto reads = scopes_.reached_from(*binding.site);
+    return !reads.empty() && reads.back()->index > statement.index;
+  }
+
+  bool reads(const ast::Node* code) const {
+    return code != nullptr && holds_any(*code, names_, std::identity(), [](const ast::Name* name) {
+             return (name->context != ast::Context::Store || is<ast::AugAssign>(name->parent)) &&
+                    !only_lists_state(*name);
+           });
+  }
+
+  /// An assignment inside an expression may be skipped, so it does not count.
+  [[nodiscard]] bool assigns(const ast::Node& code) const {
+    return holds_any(code, variable_, &Binding::site,
+                     [](const ast::Node* site) { return !is<ast::NamedExpr>(site->parent); });
+  }
 
   [[nodiscard]] bool is_target_of(const ast::Stmt& loop) const {
     const auto* repeated = as<ast::For>(&loop);
@@ -132,11 +165,11 @@ class Liveness {
     return (iterates ? enters : at_head) || (repeated != nullptr && reads(repeated->iter));
   }
 
+  const Scopes& scopes_;
   const ast::Stmt& loop_;
   std::span<const Binding> variable_;
-  std::vector<const ast::Node*> reads_;
-  std::vector<const ast::Node*> sites_;
-  bool is_new_in_loop_ = false;
+  std::span<const ast::Name* const> names_;
+  bool is_new_in_loop_;
   bool at_head_ = true;
   bool at_body_ = true;
 };

@@ -7,6 +7,7 @@
 
 #include "program/calls.hpp"
 #include "program/flow.hpp"
+#include "program/limits.hpp"
 #include "program/saved_names.hpp"
 #include "rules/iterators.hpp"
 #include "rules/liveness.hpp"
@@ -107,9 +108,12 @@ class StateFinder {
 
   /// A time from another process would be wrong, and the script sets a fresh one.
   [[nodiscard]] bool is_clock(Variable variable) const {
-    return std::ranges::any_of(variable, [this](const Binding& binding) {
+    const auto is_earlier = [this](const Binding& one) { return one.site->index < loop_.index; };
+    const Variable earlier(variable.begin(), std::ranges::partition_point(variable, is_earlier));
+    const Variable nearest = earlier.last(std::min(earlier.size(), kMaxOrderedBindings));
+    return std::ranges::any_of(nearest, [this](const Binding& binding) {
       const auto* call = as<ast::Call>(assigned_value(*binding.site));
-      return call != nullptr && binding.site->index < loop_.index &&
+      return call != nullptr &&
              is_one_of(first_name(program_.callee_name(*call)), {"time", "datetime", "timeit"});
     });
   }

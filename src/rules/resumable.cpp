@@ -60,23 +60,25 @@ bool is_like_break(const File& file, const ast::Stmt& loop, const ast::Return& j
 
 /// `except NameError` and `"x" in locals()` would see the None that an unbound variable is given.
 bool asks_what_is_bound(const File& file, const ast::Stmt& loop) {
-  return std::ranges::any_of(file.all<ast::Name>(scope_of(loop)), [&](const ast::Name* name) {
-    if (function_of(*name) != function_of(loop)) return false;
-    const ast::Call* call = call_of(*name);
-    return is_one_of(name->id, {"NameError", "UnboundLocalError"}) ||
-           (is_one_of(name->id, {"locals", "globals", "vars", "dir"}) && call != nullptr &&
-            !has_arguments(*call) && is<ast::Compare>(call->parent));
-  });
+  const auto is_used = [&](std::string_view word, bool in_comparison) {
+    return std::ranges::any_of(file.scopes().spelling(word), [&](const ast::Node* node) {
+      const auto* name = as<ast::Name>(node);
+      if (name == nullptr || function_of(*name) != function_of(loop)) return false;
+      const ast::Call* call = call_of(*name);
+      return !in_comparison ||
+             (call != nullptr && !has_arguments(*call) && is<ast::Compare>(call->parent));
+    });
+  };
+  return is_used("NameError", false) || is_used("UnboundLocalError", false) ||
+         is_used("locals", true) || is_used("globals", true) || is_used("vars", true) ||
+         is_used("dir", true);
 }
 
 std::string free_name(const File& file, const ast::Stmt& loop) {
-  const auto nodes = file.tree().subtree(scope_of(loop));
   const std::string stem = loop_of(loop) != nullptr ? "inner_progress" : "progress";
   std::string name = stem;
-  const auto takes_name = [&](const ast::Node* node) {
-    return bound_name(*node) == name || (is<ast::Name>(node) && as<ast::Name>(node)->id == name);
-  };
-  for (int number = 2; std::ranges::any_of(nodes, takes_name); ++number) {
+  const auto is_here = [&](const ast::Node* node) { return is_within(*node, scope_of(loop)); };
+  for (int number = 2; std::ranges::any_of(file.scopes().spelling(name), is_here); ++number) {
     name = fmt::format("{}_{}", stem, number);
   }
   return name;
@@ -137,7 +139,9 @@ std::optional<Resumable> as_resumable(const Program& program, const ast::Stmt& l
       program, repeated != nullptr ? repeated->iter : holder_in(*as<ast::While>(&loop)));
   if (call == nullptr) return std::nullopt;
   Resumable ported{.call = call};
-  for (const ast::Stmt* statement : block_of(loop)) {
+  const ast::Block before = block_of(loop).first(*position_in(block_of(loop), loop));
+  if (is_within(*call, loop)) return ported;
+  for (const ast::Stmt* statement : before.subspan(position_in(before, *call).value_or(0))) {
     const auto* assignment = as<ast::Assign>(statement);
     const auto* value = assignment != nullptr ? as<ast::Call>(assignment->value) : nullptr;
     if (value != nullptr && method_name(*value) == "restore" &&

@@ -67,18 +67,14 @@ bool is_compiled_by_torchscript(const Program& program, const ast::Node& node) {
 }  // namespace
 
 std::string runtime_name(const File& file) {
-  if (!file.source().text().contains(kRuntimePackage)) return std::string(kRuntimePackage);
-  for (const auto* alias : file.all<ast::Alias>()) {
+  for (const auto* alias : file.named<ast::Alias>(file.module(), kRuntimePackage)) {
     const bool binds_package =
         alias->name == kRuntimePackage ||
         (last_name(alias->name) == kRuntimePackage && !alias->asname.empty());
     if (binds_package && is<ast::Module>(&scope_of(*alias))) return std::string(bound_name(*alias));
   }
   std::string name(kRuntimePackage);
-  const auto takes_name = [&](const ast::Node* node) {
-    return bound_name(*node) == name || (is<ast::Name>(node) && as<ast::Name>(node)->id == name);
-  };
-  while (std::ranges::any_of(file.tree().nodes(), takes_name)) name += '_';
+  while (!file.scopes().spelling(name).empty()) name += '_';
   return name;
 }
 

@@ -38,9 +38,23 @@ void add_notebook_commands(const program::Program& program, Survey& survey) {
   }
 }
 
+/// Its imports count for the notebook's verdict.
+void add_unparsed_cell(const program::UnparsedFile& file, Survey& survey) {
+  const std::string path = support::display_path(file.path);
+  Survey cell = survey_unparsed({path, *file.cell_text, {{1, file.error.position.cell}}});
+  const auto notebook = std::ranges::find(survey.units, path, &Unit::path);
+  if (notebook == survey.units.end()) {
+    survey.append(std::move(cell));
+  } else {
+    std::ranges::move(cell.units.front().signs, std::back_inserter(notebook->signs));
+  }
+}
+
 void add_unparsed(const program::UnparsedFile& file, Survey& survey) {
   using project::FileKind;
-  if (project::kind_by_name(file.path) != FileKind::notebook) {
+  if (file.cell_text) {
+    add_unparsed_cell(file, survey);
+  } else if (project::kind_by_name(file.path) != FileKind::notebook) {
     survey.append(
         survey_unparsed({support::display_path(file.path), project::read_text(file.path)}));
   } else if (const auto code = notebook_code(file.path)) {
@@ -132,6 +146,7 @@ Audit run_audit(std::span<const fs::path> paths, const project::Discovery& disco
   std::vector<Finding> obstacles = workload_findings(audit.workload);
   drop_lines_reported(obstacles, survey.findings);
   survey.append({.findings = std::move(obstacles), .skipped = discovery.skipped});
+  survey.append({.skipped = std::move(sources.skipped)});
   std::erase_if(survey.findings, [&](const Finding& found) { return !selection.wants(found); });
   rank(survey.findings);
   audit.findings = std::move(survey.findings);

@@ -32,7 +32,7 @@ TextInput code_cells(const std::filesystem::path& path, std::string_view bytes) 
 project::FileKind language_of(const std::string& bytes) {
   using project::FileKind;
   try {
-    const python::Notebook checked(bytes);
+    python::Notebook::read(bytes);
     return FileKind::python;
   } catch (const python::ForeignKernel& kernel) {
     if (kernel.language() == "r") return FileKind::r;

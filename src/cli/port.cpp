@@ -57,7 +57,7 @@ class Port final : public Command {
                            "Add --smoke-test or --verify.");
     }
     if (verifies_) return port_and_verify(console);
-    const commands::PortResult result = commands::port(request_);
+    const commands::PortResult result = commands::port(request_, console.reporter());
     const bool concise = console.format() == "concise";
     if (console.wants_json()) {
       console.print(report::serialize(report::port_json(result)));
@@ -95,7 +95,8 @@ class Port final : public Command {
       throw support::Error("--undo takes back one project's whole port",
                            "Give it at most one path, and no --diff or --verify.");
     }
-    const auto restored = commands::undo_port(paths_.empty() ? "." : paths_.front());
+    const auto restored =
+        commands::undo_port(paths_.empty() ? "." : paths_.front(), console.reporter());
     console.print(console.wants_json() ? report::serialize(report::undo_json(restored))
                                        : report::undo_text(restored, console.painter()));
     return ExitCode::fine;

@@ -38,7 +38,7 @@ class Report final : public Command {
   ExitCode run(const Console& console) override {
     require_free_path();
     const commands::Review review = commands::review(options_, console.reporter());
-    support::write_file(path_, report::review_page(review));
+    support::write_file(path_, report::review_page(review), review.quoted_files());
     if (console.wants_json()) {
       console.print(report::serialize(report::review_json(review, path_)));
     } else {

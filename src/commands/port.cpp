@@ -36,8 +36,8 @@ void add_tpu_requirements(port::Plan& plan) {
   if (plan.changes.empty()) return;
   const auto path = plan.root / env::kTpuRequirements;
   if (std::filesystem::exists(std::filesystem::symlink_status(path))) return;
-  if (auto text = env::tpu_requirements(plan.root)) {
-    plan.changes.push_back({.path = path, .before = {}, .after = std::move(text)});
+  if (auto file = env::tpu_requirements(plan.root)) {
+    plan.changes.push_back({path, std::nullopt, std::move(file->text), std::move(file->sources)});
   }
 }
 
@@ -57,16 +57,24 @@ bool PortResult::is_blocked() const {
   });
 }
 
-PortResult port(const PortRequest& request) {
+PortResult port(const PortRequest& request, const support::Progress& progress) {
+  using enum project::Lock::Purpose;
+  return port(request, project::Lock(request.paths, request.preview ? read : write, progress));
+}
+
+PortResult port(const PortRequest& request, const project::Lock& lock) {
   Targets targets = choose_targets(request.paths, request.selectors);
   program::Sources sources = program::load(request.paths, targets.discovery, request.substitutes);
-  port::require_no_interrupted_port(sources.root);
+  port::require_no_interrupted_port(lock.root());
 
   PortResult result;
   result.skipped = std::move(targets.discovery.skipped);
+  std::ranges::move(sources.skipped, std::back_inserter(result.skipped));
   const std::vector<rules::TextFile> texts = rules::load_text_files(targets.discovery);
-  result.files_read = static_cast<std::size_t>(
-      std::ranges::count_if(sources.files, [](const auto& file) { return file->is_target(); }));
+  result.files_read =
+      static_cast<std::size_t>(std::ranges::count_if(sources.files, [](const auto& file) {
+        return file->is_target() && (file->is_notebook() || !file->notebook());
+      }));
   result.plan = port::plan_port(
       std::move(sources), texts,
       {.unsafe_fixes = request.unsafe_fixes,
@@ -80,14 +88,16 @@ PortResult port(const PortRequest& request) {
 
   std::vector<port::Change> changes = result.plan.runtime_changes;
   std::ranges::copy(result.plan.changes, std::back_inserter(changes));
-  port::write_changes(result.plan.root, changes);
+  port::write_changes(lock.root(), changes);
   result.written = true;
   return result;
 }
 
-std::vector<std::string> undo_port(const std::filesystem::path& path) {
+std::vector<std::string> undo_port(const std::filesystem::path& path,
+                                   const support::Progress& progress) {
+  const project::Lock lock({&path, 1}, project::Lock::Purpose::write, progress);
   std::vector<std::string> restored;
-  for (const auto& file : port::undo(project::find_root(path))) {
+  for (const auto& file : port::undo(lock.root())) {
     restored.push_back(support::display_path(file));
   }
   return restored;

@@ -9,6 +9,8 @@
 #include "finding/selection.hpp"
 #include "port/diff.hpp"
 #include "port/plan.hpp"
+#include "project/lock.hpp"
+#include "support/progress.hpp"
 
 namespace tpuport::commands {
 
@@ -49,9 +51,14 @@ struct PortResult {
   }
 };
 
-PortResult port(const PortRequest& request);
+/// Waits for any other port of the project, and tells `progress` so.
+PortResult port(const PortRequest& request, const support::Progress& progress = {});
+
+/// For a caller that holds the project over several ports.
+PortResult port(const PortRequest& request, const project::Lock& lock);
 
 /// Takes back the latest port of the project that holds `path`; returns the files it touched.
-std::vector<std::string> undo_port(const std::filesystem::path& path);
+std::vector<std::string> undo_port(const std::filesystem::path& path,
+                                   const support::Progress& progress);
 
 }  // namespace tpuport::commands

@@ -34,10 +34,13 @@ std::set<std::string> codes_of(const std::vector<finding::Finding>& fixes) {
 class Refiner {
  public:
   Refiner(PortRequest request, const VerifyOptions& options, const support::Progress& progress)
-      : request_(std::move(request)), options_(options), progress_(progress) {}
+      : lock_(request.paths, project::Lock::Purpose::write, progress),
+        request_(std::move(request)),
+        options_(options),
+        progress_(progress) {}
 
   ProvedPort run() {
-    result_.port = port(request_);
+    result_.port = port(request_, lock_);
     request_.smoke_test.reset();
     progress_(fmt::format("made {} that the source justifies",
                           support::count_of(result_.port.plan.fixed.size(), "fix", "fixes")));
@@ -55,7 +58,7 @@ class Refiner {
     // The rules of a round that failed are tried again one at a time, to find the one at fault.
     const bool is_retry = !suspects_.empty();
     if (is_retry) next.selectors.select = {suspects_.extract(suspects_.begin()).value()};
-    PortResult attempt = port(next);
+    PortResult attempt = port(next, lock_);
     if (attempt.plan.changes.empty()) {
       if (attempt.has_changes()) keep(std::move(attempt));
       return is_retry;
@@ -97,6 +100,8 @@ class Refiner {
     result_.port.extend(std::move(later));
   }
 
+  /// Held over all rounds, since each takes back or joins the latest port.
+  project::Lock lock_;
   PortRequest request_;
   const VerifyOptions& options_;
   const support::Progress& progress_;

@@ -43,8 +43,9 @@ void add_audit(Assignment& assignment, const AuditRequest& request) {
 }
 
 /// One that trains, if `port` knows of any.
-std::string likeliest_script(const AuditRequest& request, const audit::Workload& workload) {
-  const auto scripts = port({.paths = request.paths, .preview = true}).plan.scripts;
+std::string likeliest_script(const AuditRequest& request, const audit::Workload& workload,
+                             const support::Progress& progress) {
+  const auto scripts = port({.paths = request.paths, .preview = true}, progress).plan.scripts;
   if (!scripts.empty()) return support::display_path(scripts.front());
   const auto entry = std::ranges::find_if(workload.entries, [](const audit::Entry& it) {
     return it.kind == audit::Unit::Kind::entry && it.path.ends_with(".py");
@@ -72,7 +73,8 @@ Assignment make_assignment(const AuditRequest& request, const std::optional<Veri
   if (proof) {
     add_run(assignment, verify(*proof, progress));
   } else {
-    assignment.verify = {"tpuport", "verify", likeliest_script(request, assignment.workload)};
+    assignment.verify = {"tpuport", "verify",
+                         likeliest_script(request, assignment.workload, progress)};
   }
   std::ranges::stable_sort(assignment.tasks, {},
                            [](const Task& task) { return task.rule->severity; });

@@ -1,5 +1,9 @@
 #include "commands/review.hpp"
 
+#include <algorithm>
+#include <array>
+#include <set>
+
 #include "commands/audit.hpp"
 #include "commands/fit.hpp"
 #include "commands/last_proof.hpp"
@@ -81,6 +85,23 @@ void add_sizing(Review& result, const ReviewOptions& options, const Subject& sub
 
 }  // namespace
 
+std::vector<fs::path> Review::quoted_files() const {
+  std::set<fs::path> files;
+  for (const ChangedFile& file : diff) files.emplace(file.path);
+  const auto add = [&](const std::vector<finding::Finding>& findings) {
+    for (const finding::Finding& found : findings) {
+      files.emplace(found.location.path);
+      for (const finding::Location& call : found.trail) files.emplace(call.path);
+    }
+  };
+  add(audit.findings);
+  add(mended);
+  if (proof)
+    std::ranges::for_each(std::array{proof->obstacles, proof->failures, proof->warnings}, add);
+  std::erase_if(files, [](const fs::path& path) { return !fs::is_regular_file(path); });
+  return {files.begin(), files.end()};
+}
+
 Review review(ReviewOptions options, const Progress& progress) {
   VerifyOptions& proof = options.proof;
   for (const std::string& name : options.chips) fit::parse_slice(name);
@@ -93,7 +114,7 @@ Review review(ReviewOptions options, const Progress& progress) {
                 .script_line = proof.script_line,
                 .audit = audit_project({})};
   const verify::Replacements originals = originals_of(proof);
-  PortResult preview = port({.preview = true, .substitutes = originals});
+  PortResult preview = port({.preview = true, .substitutes = originals}, progress);
   result.is_ported = !originals.empty();
   result.diff = result.is_ported ? changes_since(originals) : std::move(preview.files);
   result.mended = std::move(preview.plan.fixed);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
@@ -38,6 +39,9 @@ struct Review {
   std::optional<fit::Result> sizing;
   /// Why there is none.
   std::string why_no_sizing;
+
+  /// The files whose code it shows.
+  [[nodiscard]] std::vector<std::filesystem::path> quoted_files() const;
 };
 
 /// Audits the project in the working directory, then verifies and sizes the script.

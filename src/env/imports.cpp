@@ -31,8 +31,9 @@ struct Import {
 std::optional<python::Tree> parse(const fs::path& path) {
   try {
     std::string bytes = support::read_file(path);
-    const auto source = path.extension() == ".ipynb" ? python::Notebook(std::move(bytes)).source()
-                                                     : python::Source::decode(std::move(bytes));
+    const auto source = path.extension() == ".ipynb"
+                            ? python::Notebook::read(std::move(bytes)).programs.front().source()
+                            : python::Source::decode(std::move(bytes));
     if (!source) return std::nullopt;
     auto tree = python::Tree::parse(*source);
     return tree ? std::optional(std::move(*tree)) : std::nullopt;

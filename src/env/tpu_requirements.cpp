@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <set>
+
 #include "env/choice.hpp"
 #include "env/plan.hpp"
 #include "support/error.hpp"
@@ -9,7 +11,7 @@
 
 namespace tpuport::env {
 
-std::optional<std::string> tpu_requirements(const std::filesystem::path& root) {
+std::optional<TpuRequirements> tpu_requirements(const std::filesystem::path& root) {
   Needs needs;
   try {
     needs = read_needs(root, root, {});
@@ -28,7 +30,9 @@ std::optional<std::string> tpu_requirements(const std::filesystem::path& root) {
   if (departures.empty()) return std::nullopt;
   std::string text = "# This project's requirements, as a TPU machine needs them.\n" + departures;
   for (const std::string& package : plan.packages) text += package + "\n";
-  return text;
+  std::set<std::filesystem::path> sources;
+  for (const project::Requirement& requirement : needs.declared) sources.insert(requirement.path);
+  return TpuRequirements{std::move(text), {sources.begin(), sources.end()}};
 }
 
 }  // namespace tpuport::env

@@ -7,9 +7,8 @@ namespace tpuport::port {
 evidence::Observations still_true(evidence::Observations seen, const program::Files& files) {
   if (seen.empty()) return seen;
   for (const auto& file : files) {
-    if (file->is_notebook() ||
-        !seen.is_of_version(file->path(), support::sha256_hex(file->bytes()))) {
-      seen.renumber(file->path(), [](std::uint32_t) { return std::nullopt; });
+    if (file->notebook() || !seen.is_of_version(file->path(), support::sha256_hex(file->bytes()))) {
+      seen.renumber(file->stored_at(), [](std::uint32_t) { return std::nullopt; });
     }
   }
   return seen;
@@ -17,7 +16,7 @@ evidence::Observations still_true(evidence::Observations seen, const program::Fi
 
 void carry_over(evidence::Observations& seen, const program::File& before,
                 std::span<const ast::Replacement> replacements, const program::File& after) {
-  seen.renumber(before.path(), [&](std::uint32_t line) -> std::optional<std::uint32_t> {
+  seen.renumber(before.stored_at(), [&](std::uint32_t line) -> std::optional<std::uint32_t> {
     const ast::Range range = before.source().line_range(line);
     std::size_t offset = range.begin;
     for (const auto& [replaced, text] : replacements) {

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace tpuport::port {
 
@@ -12,6 +13,8 @@ struct Change {
   std::filesystem::path path;
   std::optional<std::string> before;
   std::optional<std::string> after;
+  /// For a new file, the files whose contents it repeats. It gets no more readers than they have.
+  std::vector<std::filesystem::path> sources;
 };
 
 }  // namespace tpuport::port

@@ -125,17 +125,44 @@ std::string standard_module(const File& file, std::string_view module, const ast
   return std::string(module);
 }
 
+std::string import_prefix(const std::vector<std::string_view>& modules) {
+  return modules.empty() ? "" : fmt::format("import {}; ", fmt::join(modules, ", "));
+}
+
 std::string path_line(const File& file, const fs::path& folder, const ast::Stmt* head) {
   std::vector<std::string_view> missing;
   const std::string os = standard_module(file, "os", head, missing);
   const std::string sys = standard_module(file, "sys", head, missing);
-  const std::string start = file.is_notebook()
+  const std::string start = file.notebook() && file.path() == file.stored_at()
                                 ? os + ".getcwd()"
                                 : fmt::format("{0}.path.dirname({0}.path.realpath(__file__))", os);
   const std::string route = folder.lexically_relative(file.path().parent_path()).generic_string();
   return fmt::format("{}{}.path.append({}.path.join({}, \"{}\"))  # tpuport: finds {}",
-                     missing.empty() ? "" : fmt::format("import {}; ", fmt::join(missing, ", ")),
-                     sys, os, start, route, kRuntimePackage);
+                     import_prefix(missing), sys, os, start, route, kRuntimePackage);
+}
+
+/// Whether the source does not say in which folder a notebook's code runs, or its script lies.
+bool is_folder_unknown(const File& file, const ast::Stmt* head) {
+  const auto& notebook = file.notebook();
+  return notebook && (notebook->has_changed_folder(head != nullptr ? head->range.end : 0) ||
+                      (notebook->script() && !notebook->script()->is_relative()));
+}
+
+/// Looks for the copy from the working directory upwards.
+std::string search_line(const Program& program, const File& file, const RuntimeHome& home,
+                        const ast::Stmt* head) {
+  std::vector<std::string_view> missing;
+  const std::string pathlib = standard_module(file, "pathlib", head, missing);
+  const std::string sys = standard_module(file, "sys", head, missing);
+  const auto below_folder = [&](const fs::path& path) {
+    const std::string route = path.lexically_relative(program.root()).generic_string();
+    return route == "." ? "p" : fmt::format("p / \"{}\"", route);
+  };
+  return fmt::format(
+      "{}{}.path += [str({}) for p in {}.Path(\"_\").resolve().parents if ({}).is_dir()]"
+      "  # tpuport: finds {}",
+      import_prefix(missing), sys, below_folder(home.search_path), pathlib,
+      below_folder(home.folder()), kRuntimePackage);
 }
 
 std::vector<std::string> import_lines(const Program& program, const File& file,
@@ -151,7 +178,9 @@ std::vector<std::string> import_lines(const Program& program, const File& file,
     return {fmt::format("from {} import {}", std::string(depth, '.'), imported)};
   }
   std::vector<std::string> lines;
-  if (home.is_copied() && !has_on_path(program, file, home.search_path, head)) {
+  if (home.is_copied() && is_folder_unknown(file, head)) {
+    lines.push_back(search_line(program, file, home, head));
+  } else if (home.is_copied() && !has_on_path(program, file, home.search_path, head)) {
     lines.push_back(path_line(file, home.search_path, head));
   }
   lines.push_back(home.package.empty() ? fmt::format("import {}", imported)
@@ -186,9 +215,14 @@ std::optional<finding::Edit> import_runtime(const Program& program, const File& 
   const std::string name = rules::runtime_name(file);
   const bool is_needed = std::ranges::any_of(
       edits, [&](const finding::Edit& edit) { return edit.text.contains(name + "."); });
-  if (!is_needed || !file.scopes().in(file.module(), name).empty()) return std::nullopt;
+  if (!is_needed) return std::nullopt;
+  const std::uint32_t first_use = edits.front().range.begin;
+  // A cell that was mended or added since the last port may come before the one with the import.
+  const auto imports = file.scopes().in(file.module(), name);
+  if (!imports.empty() && (!file.is_notebook() || imports.front().site->range.end <= first_use))
+    return std::nullopt;
 
-  const ast::Stmt* head = end_of_head(file, edits.front().range.begin);
+  const ast::Stmt* head = end_of_head(file, first_use);
   const std::string_view newline = file.source().newline();
   const std::string lines =
       fmt::format("{}", fmt::join(import_lines(program, file, home, head), newline));
@@ -216,7 +250,7 @@ std::optional<finding::Edit> import_runtime(const Program& program, const File& 
 std::vector<finding::Edit> drop_replaced_imports(const Program& program, const File& file,
                                                  const File& original) {
   std::vector<finding::Edit> edits;
-  if (file.is_notebook() || file.path().filename() == "__init__.py" ||
+  if (file.notebook() || file.path().filename() == "__init__.py" ||
       file.source().text().contains("__all__"))
     return edits;
   for (const ast::Stmt* import : file.module().body) {

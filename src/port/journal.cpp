@@ -1,14 +1,17 @@
 #include "port/journal.hpp"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
 #include <set>
+#include <utility>
 
 #include "port/originals.hpp"
 #include "project/files.hpp"
 #include "project/state.hpp"
+#include "support/access.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/sha256.hpp"
@@ -43,18 +46,23 @@ JournalEntry entry_from_json(const Json& port) {
     }
     entry.files.push_back(
         {path.string(), hash_from_json(file.at("before")), hash_from_json(file.at("after"))});
+    if (file.contains("mode")) {
+      entry.files.back().mode = fs::perms(file["mode"].get<unsigned>()) & fs::perms::all;
+    }
   }
   return entry;
 }
 
 }  // namespace
 
-Journal::Journal(const fs::path& root) : folder_(project::state_folder(root) / "undo") {
+Journal::Journal(const fs::path& root)
+    : root_(root), folder_(project::state_folder(root) / "undo") {
   const fs::path path = folder_ / "journal.json";
   if (!fs::exists(path)) return;
+  const std::string text = support::read_file(path);
   int format = 0;
   try {
-    const Json journal = Json::parse(support::read_file(path));
+    const Json journal = Json::parse(text);
     format = journal.at("format").get<int>();
     if (format == kFormat) {
       std::ranges::transform(journal.at("ports"), std::back_inserter(entries_), entry_from_json);
@@ -74,10 +82,8 @@ fs::path Journal::copy_path(const std::string& hash) const {
   return folder_ / hash;
 }
 
-std::string Journal::store(const std::string& bytes) const {
-  const std::string hash = support::sha256_hex(bytes);
-  support::write_file(copy_path(hash), bytes);
-  return hash;
+void Journal::store(const std::string& bytes, const fs::path& path) const {
+  support::write_file(copy_path(support::sha256_hex(bytes)), bytes, {&path, 1});
 }
 
 void Journal::save() const {
@@ -98,15 +104,37 @@ void Journal::save() const {
       files.push_back({{"path", file.path},
                        {"before", hash_to_json(file.before)},
                        {"after", hash_to_json(file.after)}});
+      if (file.mode) files.back()["mode"] = std::to_underlying(*file.mode);
       if (file.before) needed.insert(*file.before);
     }
     ports.push_back({{"complete", entry.complete}, {"files", std::move(files)}});
   }
   project::keep_out_of_git(state);
+  fs::create_directories(folder_);
+  limit_readers();
   support::write_file(folder_ / "journal.json",
                       Json{{"format", kFormat}, {"ports", std::move(ports)}}.dump(2) + "\n");
   for (const auto& copy : fs::directory_iterator(folder_)) {
     if (!needed.contains(copy.path().filename())) fs::remove(copy);
+  }
+}
+
+void Journal::limit_readers() const {
+  const auto limit = [](const fs::path& path, const fs::path& source) {
+    const support::Descriptor file(open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_CLOEXEC));
+    // This fails on a read-only disk or for another user's copy, which must not stop an undo.
+    support::limit_access(file, path, source);
+  };
+  for (const JournalEntry& entry : entries_) {
+    for (const JournalFile& file : entry.files) {
+      const fs::path source = root_ / file.path;
+      // A copy that was made with its file's mode needs no guess once that file is gone.
+      std::error_code ignored;
+      if (!file.before || (file.mode && !fs::exists(source, ignored))) continue;
+      limit(copy_path(*file.before), source);
+      // The journal and the copies' names give the file's hash, against which to test a guess.
+      limit(folder_, source);
+    }
   }
 }
 
@@ -118,6 +146,7 @@ std::optional<std::string> hash_of_file(const fs::path& path) {
 std::vector<OriginalFile> original_files(const fs::path& path) {
   const fs::path root = project::find_root(path);
   Journal journal(root);
+  journal.limit_readers();
   std::vector<OriginalFile> originals;
   std::vector<std::optional<std::string>> latest;
   for (const JournalEntry& entry : journal.entries()) {

@@ -15,6 +15,8 @@ struct JournalFile {
   std::string path;
   std::optional<std::string> before;
   std::optional<std::string> after;
+  /// Before the port; none in a journal of release 0.1.
+  std::optional<std::filesystem::perms> mode;
 };
 
 struct JournalEntry {
@@ -30,13 +32,16 @@ class Journal {
 
   /// Oldest first.
   [[nodiscard]] std::vector<JournalEntry>& entries() { return entries_; }
-  /// Keeps a copy of `bytes`, and returns their hash.
-  std::string store(const std::string& bytes) const;
+  /// Keeps a copy of `bytes`, which the file at `path` holds.
+  void store(const std::string& bytes, const std::filesystem::path& path) const;
   [[nodiscard]] std::filesystem::path copy_path(const std::string& hash) const;
   /// Writes the entries, and drops the copies that none of them needs.
   void save() const;
+  /// Closes each copy, and the journal, to those who cannot read the project's file.
+  void limit_readers() const;
 
  private:
+  std::filesystem::path root_;
   std::filesystem::path folder_;
   std::vector<JournalEntry> entries_;
 };

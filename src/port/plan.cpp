@@ -63,7 +63,7 @@ std::vector<std::filesystem::path> entry_scripts(const Program& program) {
     }
     const program::FileSet users = program.imports().with_importers(std::move(holders));
     for (const auto& file : files) {
-      if (file->is_target() && users.contains(file.get()) && !file->is_notebook() &&
+      if (file->is_target() && users.contains(file.get()) && !file->notebook() &&
           program.imports().importers_of(*file).empty() && file->path().stem() != "__init__" &&
           std::ranges::count(scripts, file->path()) == 0) {
         scripts.push_back(file->path());
@@ -136,9 +136,11 @@ class Planner {
       file = file.edited(edits.edits());
     }
     if (file.bytes() == original.bytes()) return;
-    const bool is_new = file.path() != original.path();
-    plan_.changes.push_back(
-        {file.path(), is_new ? std::nullopt : std::optional(original.bytes()), file.bytes()});
+    if (file.path() == original.path()) {
+      plan_.changes.push_back({file.path(), original.bytes(), file.bytes()});
+    } else {
+      plan_.changes.push_back({file.path(), std::nullopt, file.bytes(), {original.path()}});
+    }
   }
 
   /// Takes the fixes that fit together, and leaves the other findings in `remaining`.
@@ -186,7 +188,7 @@ class Planner {
     std::vector<ast::Replacement> replacements;
     replacements.reserve(edits.size());
     for (finding::Edit& edit : edits) replacements.push_back({edit.range, std::move(edit.text)});
-    auto parsed = File::parse(file.path(), file.bytes(replacements), true);
+    auto parsed = file.edited(replacements);
     if (!parsed && parsed.error().message.contains("nested")) {
       throw support::Error(
           fmt::format("porting {} would nest its line {} deeper than Python allows",
@@ -233,11 +235,19 @@ class Planner {
   }
 
   void collect_changes() {
-    for (std::size_t i = 0; i < originals_.size(); ++i) {
-      const File& file = *program_->files()[i];
-      if (&file != originals_[i].get()) {
-        plan_.changes.push_back({file.path(), originals_[i]->bytes(), file.bytes()});
+    for (std::size_t i = 0, end = 0; i < originals_.size(); i = end) {
+      // The programs of one notebook follow each other, and are saved together.
+      const File& first = *program_->files()[i];
+      std::vector<const ast::Notebook*> programs;
+      bool is_edited = false;
+      for (; end < originals_.size() && originals_[end]->stored_at() == first.stored_at(); ++end) {
+        const auto& file = program_->files()[end];
+        is_edited |= file != originals_[end];
+        if (file->notebook()) programs.push_back(&*file->notebook());
       }
+      if (!is_edited) continue;
+      plan_.changes.push_back({first.stored_at(), originals_[i]->bytes(),
+                               programs.empty() ? first.bytes() : ast::Notebook::save(programs)});
     }
     if (!plan_.changes.empty())
       std::ranges::move(mended_by_runtime_, std::back_inserter(plan_.fixed));

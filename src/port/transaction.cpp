@@ -4,7 +4,10 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <map>
 #include <ranges>
+#include <set>
+#include <utility>
 
 #include "port/journal.hpp"
 #include "support/error.hpp"
@@ -23,8 +26,9 @@ constexpr std::size_t kWriters = 32;
 
 /// Also removes the folder, once nothing but Python's bytecode is left in it.
 void remove_file(const fs::path& path) {
-  fs::remove(path);
   const fs::path folder = path.parent_path();
+  if (!fs::is_directory(folder)) return;
+  fs::remove(path);
   const auto is_bytecode = [](const auto& entry) {
     return entry.path().filename() == "__pycache__";
   };
@@ -40,7 +44,10 @@ void carry_out(std::span<const Change> changes) {
     }
     support::parallel_for(
         writes.size(),
-        [&](std::size_t i) { support::write_file(writes[i]->path, *writes[i]->after); }, kWriters);
+        [&](std::size_t i) {
+          support::write_file(writes[i]->path, *writes[i]->after, writes[i]->sources);
+        },
+        kWriters);
   }
   for (const Change& change : changes) {
     if (!change.after) remove_file(change.path);
@@ -64,6 +71,7 @@ std::vector<Change> changes_that_undo(const fs::path& root, const Journal& journ
           "Restore the project from version control. Nothing was changed.");
     }
     changes.back().after = support::read_file(journal.copy_path(*file.before));
+    if (!current) changes.back().sources = {journal.copy_path(*file.before)};
   }
   if (!edited.empty()) {
     throw support::Error(
@@ -74,11 +82,35 @@ std::vector<Change> changes_that_undo(const fs::path& root, const Journal& journ
   return changes;
 }
 
+/// A port that was killed may have left drafts, and folders that hold nothing else.
+void remove_unfinished(const fs::path& root, const JournalEntry& entry) {
+  std::set<fs::path> folders;
+  for (const JournalFile& file : entry.files) folders.insert((root / file.path).parent_path());
+  for (const fs::path& folder : folders) support::remove_drafts(folder);
+  for (const JournalFile& file : entry.files) {
+    if (!file.before) remove_file(root / file.path);
+  }
+}
+
+/// The files that are gone get their modes back. Any other keeps the one that it has.
+std::map<fs::path, fs::perms> modes_to_restore(const fs::path& root, const JournalEntry& entry) {
+  std::map<fs::path, fs::perms> modes;
+  for (const JournalFile& file : entry.files) {
+    const fs::path path = root / file.path;
+    // If its folder is gone too, that may have been what kept others out.
+    if (file.mode && !fs::exists(path) && fs::exists(path.parent_path())) modes[path] = *file.mode;
+  }
+  return modes;
+}
+
 std::vector<fs::path> take_back_latest(const fs::path& root, Journal& journal) {
   const auto changes = changes_that_undo(root, journal, journal.entries().back());
-  journal.entries().back().complete = false;
+  const auto modes = modes_to_restore(root, journal.entries().back());
+  const bool was_complete = std::exchange(journal.entries().back().complete, false);
   journal.save();
   carry_out(changes);
+  for (const auto& [path, mode] : modes) fs::permissions(path, mode);
+  if (!was_complete) remove_unfinished(root, journal.entries().back());
   std::vector<fs::path> paths;
   std::ranges::transform(changes, std::back_inserter(paths), &Change::path);
   journal.entries().pop_back();
@@ -86,16 +118,17 @@ std::vector<fs::path> take_back_latest(const fs::path& root, Journal& journal) {
   return paths;
 }
 
-JournalFile record(const fs::path& root, const Journal& journal, const Change& change) {
+JournalFile record(const fs::path& root, const Change& change) {
   JournalFile file{
       .path = change.path.lexically_relative(root).string(), .before = {}, .after = {}};
-  if (change.before) file.before = journal.store(*change.before);
+  if (change.before) file.before = support::sha256_hex(*change.before);
   if (change.after) file.after = support::sha256_hex(*change.after);
   if (hash_of_file(change.path) != file.before) {
     throw support::Error(
         fmt::format("{} changed while it was being ported", support::display_path(change.path)),
         "Run `tpuport port` again. Nothing was written.");
   }
+  if (change.before) file.mode = fs::status(change.path).permissions();
   return file;
 }
 
@@ -110,17 +143,21 @@ void require_no_interrupted_port(const fs::path& root) {
 }
 
 void write_changes(const fs::path& root, std::span<const Change> changes) {
+  Journal journal(root);
+  journal.limit_readers();
   if (changes.empty()) return;
   const support::InterruptGuard finish_writing;
-  Journal journal(root);
   JournalEntry entry;
   entry.files.resize(changes.size());
-  support::parallel_for(
-      changes.size(), [&](std::size_t i) { entry.files[i] = record(root, journal, changes[i]); },
-      kWriters);
+  support::parallel_for(changes.size(),
+                        [&](std::size_t i) { entry.files[i] = record(root, changes[i]); });
   journal.entries().push_back(std::move(entry));
   journal.save();
   try {
+    const auto keep = [&](std::size_t i) {
+      if (changes[i].before) journal.store(*changes[i].before, changes[i].path);
+    };
+    support::parallel_for(changes.size(), keep, kWriters);
     carry_out(changes);
   } catch (...) {
     take_back_latest(root, journal);
@@ -149,6 +186,7 @@ void join_latest_two(const fs::path& root) {
 std::vector<fs::path> undo(const fs::path& root) {
   const support::InterruptGuard finish_writing;
   Journal journal(root);
+  journal.limit_readers();
   if (journal.entries().empty()) {
     throw support::Error(
         fmt::format("there is no port to undo in {}", root.string()),

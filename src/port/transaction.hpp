@@ -1,5 +1,7 @@
 #pragma once
 
+// The caller holds a `project::Lock` from before it reads the project.
+
 #include <filesystem>
 #include <span>
 #include <vector>

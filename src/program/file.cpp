@@ -4,7 +4,6 @@
 #include <numeric>
 #include <utility>
 
-#include "project/file_kind.hpp"
 #include "support/files.hpp"
 
 namespace tpuport::program {
@@ -14,6 +13,16 @@ using ast::as;
 
 constexpr std::array kMentionedKinds = {ast::Kind::Attribute, ast::Kind::Keyword, ast::Kind::Alias,
                                         ast::Kind::FunctionDef};
+
+/// A kernel starts in its notebook's folder. That also stands for a folder such as Colab's
+/// /content.
+std::filesystem::path path_of(const std::filesystem::path& stored_at,
+                              const std::optional<ast::Notebook>& notebook) {
+  if (!notebook || !notebook->script() || notebook->script()->file.empty()) return stored_at;
+  const std::filesystem::path file = notebook->script()->file;
+  return support::absolute_path(stored_at.parent_path() /
+                                (notebook->script()->is_relative() ? file : file.filename()));
+}
 
 }  // namespace
 
@@ -37,22 +46,19 @@ std::uint32_t mention_hash(ast::Kind kind, std::string_view name) {
 }
 
 File::Parsed File::parse(std::filesystem::path path, std::string bytes, bool is_target) {
-  std::optional<ast::Notebook> notebook;
-  try {
-    if (project::kind_by_name(path) == project::FileKind::notebook)
-      notebook.emplace(std::exchange(bytes, {}));
-  } catch (const support::Error& error) {
-    return std::unexpected(ParseError{error.what(), {.cell = 0, .line = 0, .column = 0}});
-  }
-  auto source = notebook ? notebook->source() : ast::Source::decode(std::move(bytes));
+  auto source = ast::Source::decode(std::move(bytes));
   auto tree = source ? ast::Tree::parse(*std::move(source)) : std::unexpected(source.error());
   if (tree)
-    return std::make_shared<File>(std::move(path), *std::move(tree), std::move(notebook),
-                                  is_target);
+    return std::make_shared<File>(std::move(path), *std::move(tree), std::nullopt, is_target);
   const ast::Position at = tree.error().position;
-  return std::unexpected(
-      ParseError{tree.error().message,
-                 notebook ? notebook->position(at) : ast::CellPosition{0, at.line, at.column}});
+  return std::unexpected(ParseError{tree.error().message, {0, at.line, at.column}});
+}
+
+File::Parsed File::parse(std::filesystem::path path, ast::Notebook program, bool is_target) {
+  auto tree = ast::Tree::parse(program.source());
+  if (tree)
+    return std::make_shared<File>(std::move(path), *std::move(tree), std::move(program), is_target);
+  return std::unexpected(ParseError{tree.error().message, program.position(tree.error().position)});
 }
 
 ast::CellPosition File::position(std::uint32_t offset) const {
@@ -61,21 +67,28 @@ ast::CellPosition File::position(std::uint32_t offset) const {
   return {.cell = 0, .line = at.line, .column = at.column};
 }
 
-std::string File::bytes(std::vector<ast::Replacement> replacements) const {
-  if (notebook_) return notebook_->rewrite(std::move(replacements));
+std::string File::bytes() const {
+  return notebook_ ? ast::Notebook::save(std::array{&*notebook_})
+                   : source().encode(source().text());
+}
+
+File::Parsed File::edited(std::vector<ast::Replacement> replacements) const {
+  if (notebook_) return parse(stored_at_, notebook_->edited(std::move(replacements)), is_target_);
   std::string text;
   std::uint32_t copied = 0;
   for (const ast::Replacement& replacement : replacements) {
     text.append(source().text({copied, replacement.range.begin})).append(replacement.text);
     copied = replacement.range.end;
   }
-  return source().encode(text.append(source().text().substr(copied)));
+  text.append(source().text().substr(copied));
+  return parse(path_, source().encode(text), is_target_);
 }
 
-File::File(std::filesystem::path path, ast::Tree tree, std::optional<ast::Notebook> notebook,
+File::File(std::filesystem::path stored_at, ast::Tree tree, std::optional<ast::Notebook> notebook,
            bool is_target)
-    : path_(std::move(path)),
-      display_path_(support::display_path(path_)),
+    : stored_at_(std::move(stored_at)),
+      path_(path_of(stored_at_, notebook)),
+      display_path_(support::display_path(stored_at_)),
       tree_(std::move(tree)),
       notebook_(std::move(notebook)),
       is_target_(is_target),

@@ -42,11 +42,13 @@ class File {
  public:
   using Parsed = std::expected<std::shared_ptr<const File>, ParseError>;
 
-  /// Parses a script or a notebook, by the extension of `path`, which is absolute. A file that is
-  /// not a target only informs the analysis of the others.
+  /// Parses a script. `path` is absolute. A file that is not a target only informs the analysis of
+  /// the others.
   static Parsed parse(std::filesystem::path path, std::string bytes, bool is_target);
+  /// Parses one program of the notebook at `path`.
+  static Parsed parse(std::filesystem::path path, ast::Notebook program, bool is_target);
 
-  File(std::filesystem::path path, ast::Tree tree, std::optional<ast::Notebook> notebook,
+  File(std::filesystem::path stored_at, ast::Tree tree, std::optional<ast::Notebook> notebook,
        bool is_target);
   File(const File&) = delete;
   File(File&&) = delete;
@@ -54,16 +56,22 @@ class File {
   File& operator=(File&&) = delete;
   ~File() = default;
 
+  /// For a script that a notebook writes, where it goes.
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+  /// The file on disk that holds this code.
+  [[nodiscard]] const std::filesystem::path& stored_at() const { return stored_at_; }
   /// As findings name it.
   [[nodiscard]] std::string display_path() const { return display_path_; }
   [[nodiscard]] bool is_target() const { return is_target_; }
-  [[nodiscard]] bool is_notebook() const { return notebook_.has_value(); }
+  /// Whether a kernel runs it. A script in a notebook's cells has a `notebook()` too.
+  [[nodiscard]] bool is_notebook() const { return notebook_ && !notebook_->script(); }
   [[nodiscard]] const std::optional<ast::Notebook>& notebook() const { return notebook_; }
   /// In a notebook, the line counts within its cell; elsewhere the cell is 0.
   [[nodiscard]] ast::CellPosition position(std::uint32_t offset) const;
-  /// What the file holds on disk, after these replacements, which are in order and apart.
-  [[nodiscard]] std::string bytes(std::vector<ast::Replacement> replacements = {}) const;
+  /// What `stored_at()` holds with this code in it.
+  [[nodiscard]] std::string bytes() const;
+  /// With these replacements, which are in order and apart.
+  [[nodiscard]] Parsed edited(std::vector<ast::Replacement> replacements) const;
   [[nodiscard]] const ast::Tree& tree() const { return tree_; }
   [[nodiscard]] const ast::Source& source() const { return tree_.source(); }
   [[nodiscard]] const ast::Module& module() const { return *module_; }
@@ -109,6 +117,7 @@ class File {
   void group_by_kind();
   void list_notable_nodes();
 
+  std::filesystem::path stored_at_;
   std::filesystem::path path_;
   std::string display_path_;
   ast::Tree tree_;

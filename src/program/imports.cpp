@@ -1,6 +1,7 @@
 #include "program/imports.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "program/library.hpp"
 
@@ -20,28 +21,35 @@ std::string join(std::string_view folder, std::string_view dotted) {
   return path;
 }
 
+/// A module that a notebook writes replaces the one on disk, for that notebook alone. So its name
+/// begins with the notebook's path, and two slashes part the two.
+std::string as_seen_by(const File& file, std::string_view module) {
+  return file.notebook() ? (file.stored_at().native() + '/').append(module) : std::string(module);
+}
+
+std::string on_disk(const std::string& module) {
+  const std::size_t slashes = module.find("//");
+  return slashes == std::string::npos ? module : module.substr(slashes + 1);
+}
+
 }  // namespace
 
 Imports::Imports(const Files& files, const std::filesystem::path& root) : root_(root.native()) {
+  Versions replaced;
   for (const auto& file : files) {
     links_.try_emplace(file.get());
-    const std::string& path = file->path().native();
-    if (!path.ends_with(".py")) continue;
-    std::string_view module = std::string_view(path).substr(0, path.rfind('.'));
-    if (module.ends_with("/__init__")) module = parent_of(module);
-    modules_[std::string(module)] = file.get();
-    while (module.size() > root_.size()) {
-      module = parent_of(module);
-      if (!modules_.try_emplace(std::string(module), nullptr).second) break;
-    }
+    add_module(*file, replaced);
   }
   for (const auto& [module, source] : modules_) {
     const std::string folder(parent_of(module));
-    if (source != nullptr && file(folder) == nullptr) {
+    if (source != nullptr && !source->notebook() && file(folder) == nullptr) {
       folders_by_name_.emplace(module.substr(folder.size() + 1), folder);
     }
   }
   for (const auto& file : files) link_imports(*file);
+  for (const auto& [version, module] : replaced) {
+    for (const File* importer : importers_of(*file(module))) link(*importer, version);
+  }
   for (const auto& file : files) {
     if (links_.at(file.get()).component != nullptr) continue;
     for (const File* member : closure({file.get()}, true, true)) {
@@ -50,12 +58,26 @@ Imports::Imports(const Files& files, const std::filesystem::path& root) : root_(
   }
 }
 
+void Imports::add_module(const File& file, Versions& replaced) {
+  const std::string& path = file.path().native();
+  if (!path.ends_with(".py")) return;
+  std::string_view module = std::string_view(path).substr(0, path.rfind('.'));
+  if (module.ends_with("/__init__")) module = parent_of(module);
+  const File* earlier = std::exchange(modules_[as_seen_by(file, module)], &file);
+  if (earlier != nullptr && file.notebook())
+    replaced.emplace_back(earlier, as_seen_by(file, module));
+  while (module.size() > root_.size()) {
+    module = parent_of(module);
+    if (!modules_.try_emplace(as_seen_by(file, module), nullptr).second) break;
+  }
+}
+
 /// Python's path is not in the source, so this tries what scripts rely on: their own folder, the
 /// folders above it, a `src` layout, and last the only module of that name anywhere.
 std::string Imports::find_search_path(const File& from, std::string_view top) const {
   for (std::string_view folder = parent_of(from.path().native());
        !folder.empty() && folder.size() >= root_.size(); folder = parent_of(folder)) {
-    const auto found = modules_.find(join(folder, top));
+    const auto found = modules_.find(name_for(from, join(folder, top)));
     // A script named like the library that it imports does not mean itself; a package does.
     if (found != modules_.end() && (found->second != &from || from.path().stem() == "__init__"))
       return std::string(folder);
@@ -70,17 +92,28 @@ ModuleName Imports::resolve(const File& from, std::string_view dotted, unsigned 
   if (level > 0) {
     std::string_view folder = from.path().native();
     for (unsigned up = 0; up < level; ++up) folder = parent_of(folder);
-    return {join(folder, dotted), true};
+    return {name_for(from, join(folder, dotted)), true};
   }
   const std::string_view top = first_name(dotted);
   const std::string folder = is_known_library(top) ? "" : find_search_path(from, top);
   if (folder.empty()) return {std::string(dotted), false};
-  return {join(folder, dotted), true};
+  return {name_for(from, join(folder, dotted)), true};
+}
+
+std::string Imports::name_for(const File& from, std::string module) const {
+  if (!from.notebook()) return module;
+  std::string written = as_seen_by(from, module);
+  return modules_.contains(written) ? written : module;
+}
+
+bool Imports::exists(const std::string& module) const {
+  return modules_.contains(module) || modules_.contains(on_disk(module));
 }
 
 const File* Imports::file(const std::string& module) const {
   const auto found = modules_.find(module);
-  return found != modules_.end() ? found->second : nullptr;
+  if (found != modules_.end() && found->second != nullptr) return found->second;
+  return module.contains("//") ? file(on_disk(module)) : nullptr;
 }
 
 void Imports::link_imports(const File& file) {
@@ -109,7 +142,10 @@ void Imports::link_imports(const File& file) {
 }
 
 void Imports::link(const File& from, const ModuleName& module) {
-  const File* to = module.in_project ? file(module.name) : nullptr;
+  if (module.in_project) link(from, file(module.name));
+}
+
+void Imports::link(const File& from, const File* to) {
   auto& imports = links_.at(&from).imports;
   if (to == nullptr || to == &from || std::ranges::find(imports, to) != imports.end()) return;
   imports.push_back(to);

@@ -30,7 +30,7 @@ class Imports {
                                    unsigned level = 0) const;
   /// The source of a project module; null for a folder without `__init__.py`.
   [[nodiscard]] const File* file(const std::string& module) const;
-  [[nodiscard]] bool exists(const std::string& module) const { return modules_.contains(module); }
+  [[nodiscard]] bool exists(const std::string& module) const;
 
   /// What absolute imports take from `package` or from a module in it.
   [[nodiscard]] std::vector<const ast::Alias*> names_from(std::string_view package) const;
@@ -63,9 +63,16 @@ class Imports {
     ast::Nodes<ast::Alias> names;
   };
 
+  /// The cells whose module a later cell writes again, each with that module's name.
+  using Versions = std::vector<std::pair<const File*, std::string>>;
+
+  void add_module(const File& file, Versions& replaced);
   [[nodiscard]] std::string find_search_path(const File& from, std::string_view top) const;
+  /// The name of the module at this path, for the imports of `from`.
+  [[nodiscard]] std::string name_for(const File& from, std::string module) const;
   void link_imports(const File& file);
   void link(const File& from, const ModuleName& module);
+  void link(const File& from, const File* to);
   [[nodiscard]] FileSet closure(FileSet files, bool imports, bool importers) const;
 
   std::string root_;

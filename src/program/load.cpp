@@ -1,7 +1,6 @@
 #include "program/load.hpp"
 
 #include <algorithm>
-#include <optional>
 #include <unordered_set>
 
 #include "support/files.hpp"
@@ -11,14 +10,6 @@ namespace tpuport::program {
 namespace {
 
 namespace fs = std::filesystem;
-
-fs::path common_root(std::span<const fs::path> paths) {
-  fs::path root = project::find_root(paths.empty() ? fs::path(".") : paths.front());
-  for (const fs::path& path : paths) {
-    while (!support::is_within(path, root)) root = root.parent_path();
-  }
-  return root;
-}
 
 bool is_code(const project::File& file) {
   return file.kind == project::FileKind::python || file.kind == project::FileKind::notebook;
@@ -42,11 +33,43 @@ std::vector<fs::path> surroundings(const fs::path& root, std::span<const fs::pat
   return others;
 }
 
+Sources parse_notebook(const fs::path& path, std::string bytes, bool is_target) {
+  Sources sources;
+  ast::NotebookContents contents;
+  try {
+    contents = ast::Notebook::read(std::move(bytes));
+  } catch (const support::Error& error) {
+    sources.unparsed.push_back({path, {error.what(), {.cell = 0, .line = 0, .column = 0}}});
+  }
+  for (const ast::Notebook& program : contents.programs) {
+    if (auto file = File::parse(path, program, is_target)) {
+      sources.files.push_back(*std::move(file));
+    } else {
+      sources.unparsed.push_back({path, file.error(), std::string(program.source().text())});
+    }
+  }
+  for (ast::BrokenCell& cell : contents.broken) {
+    sources.unparsed.push_back({path, {cell.message, cell.position}, std::move(cell.text)});
+  }
+  for (std::string& reason : contents.unread) {
+    sources.skipped.push_back({support::display_path(path), std::move(reason)});
+  }
+  return sources;
+}
+
 }  // namespace
+
+Sources parse(const fs::path& path, std::string bytes, bool is_target) {
+  if (project::kind_by_name(path) == project::FileKind::notebook) {
+    return parse_notebook(path, std::move(bytes), is_target);
+  }
+  auto file = File::parse(path, std::move(bytes), is_target);
+  return file ? Sources{.files = {*std::move(file)}} : Sources{.unparsed = {{path, file.error()}}};
+}
 
 Sources load(std::span<const fs::path> paths, const project::Discovery& targets,
              const Substitutes& substitutes) {
-  Sources sources{.root = common_root(paths), .files = {}, .unparsed = {}};
+  Sources sources{.root = project::common_root(paths), .files = {}, .unparsed = {}};
   std::vector<fs::path> wanted;
   for (const project::File& file : targets.files) {
     if (is_code(file)) wanted.push_back(file.path);
@@ -54,18 +77,17 @@ Sources load(std::span<const fs::path> paths, const project::Discovery& targets,
   const std::size_t target_count = wanted.size();
   std::ranges::move(surroundings(sources.root, paths, wanted), std::back_inserter(wanted));
 
-  std::vector<std::optional<File::Parsed>> parsed(wanted.size());
+  std::vector<Sources> parsed(wanted.size());
   support::parallel_for(wanted.size(), [&](std::size_t i) {
     const auto other = substitutes.find(wanted[i]);
     const fs::path& source = other == substitutes.end() ? wanted[i] : other->second;
-    parsed[i] = File::parse(wanted[i], support::read_file(source), i < target_count);
+    parsed[i] = parse(wanted[i], support::read_file(source), i < target_count);
   });
   for (std::size_t i = 0; i < wanted.size(); ++i) {
-    if (parsed[i]->has_value()) {
-      sources.files.push_back(**std::move(parsed[i]));
-    } else if (i < target_count) {
-      sources.unparsed.push_back({wanted[i], parsed[i]->error()});
-    }
+    std::ranges::move(parsed[i].files, std::back_inserter(sources.files));
+    if (i >= target_count) continue;
+    std::ranges::move(parsed[i].unparsed, std::back_inserter(sources.unparsed));
+    std::ranges::move(parsed[i].skipped, std::back_inserter(sources.skipped));
   }
   return sources;
 }

@@ -16,14 +16,14 @@ std::vector<evidence::Observation> seen_on(const Program& program, Fact fact,
   const std::uint32_t end = call != nullptr            ? call->func->range.end
                             : ast::is_expression(node) ? node.range.end
                                                        : node.range.begin;
-  return program.observations().on(fact,
-                                   {file.path(), file.source().position(node.range.begin).line},
-                                   file.source().position(end).line);
+  return program.observations().on(
+      fact, {file.stored_at(), file.source().position(node.range.begin).line},
+      file.source().position(end).line);
 }
 
 const ast::FunctionDef* function_at(const Program& program, const evidence::Line& line) {
   const auto file = std::ranges::find_if(
-      program.files(), [&](const auto& candidate) { return candidate->path() == line.path; });
+      program.files(), [&](const auto& candidate) { return candidate->stored_at() == line.path; });
   if (file == program.files().end()) return nullptr;
   const ast::Range range = (*file)->source().line_range(line.number);
   const ast::FunctionDef* innermost = nullptr;

@@ -49,4 +49,8 @@ bool is_generated_folder(const std::filesystem::path& folder);
 /// it; else the path's own folder. The search stops below the home and temporary folders.
 std::filesystem::path find_root(const std::filesystem::path& path);
 
+/// The root of the first path's project, or the nearest folder above it that holds the others too.
+/// No paths mean the working directory.
+std::filesystem::path common_root(std::span<const std::filesystem::path> paths);
+
 }  // namespace tpuport::project

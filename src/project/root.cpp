@@ -41,4 +41,12 @@ fs::path find_root(const fs::path& path) {
   return support::is_within(start, here) && !is_common_ground(here) ? here : start;
 }
 
+fs::path common_root(std::span<const fs::path> paths) {
+  fs::path root = find_root(paths.empty() ? fs::path(".") : paths.front());
+  for (const fs::path& path : paths) {
+    while (!support::is_within(path, root)) root = root.parent_path();
+  }
+  return root;
+}
+
 }  // namespace tpuport::project

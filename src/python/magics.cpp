@@ -23,8 +23,8 @@ std::string_view first_word(std::string_view text) {
 }
 
 bool runs_python(std::string_view cell_magic) {
-  return support::is_one_of(cell_magic, {"%%time", "%%timeit", "%%capture", "%%prun", "%%debug",
-                                         "%%memit", "%%python", "%%python3"});
+  return support::is_one_of(cell_magic,
+                            {"%%time", "%%timeit", "%%capture", "%%prun", "%%debug", "%%memit"});
 }
 
 /// A cell of one line may leave out the `%`.
@@ -78,7 +78,8 @@ class Masker {
     const std::string_view name = first_word(command);
     const std::string_view argument = support::trim(command.substr(name.size()));
     const std::string_view context = before_python.empty() ? "_ = " : before_python;
-    if (name == "%time" && !argument.empty() && is_python(std::string(context).append(argument))) {
+    if (support::is_one_of(name, {"%time", "%timeit", "%prun", "%memit"}) && !argument.empty() &&
+        is_python(std::string(context).append(argument))) {
       mask(Magic::Type::Line, name.size(), before_python);
       at_ += line().size();
     } else {
@@ -165,6 +166,19 @@ class Masker {
 
 std::vector<Magic> mask_magics(std::string& cell) {
   return Masker(cell).run();
+}
+
+Magic mask_script_header(std::string& cell) {
+  std::string masked = cell;
+  Magic magic = mask_magics(masked).back();
+  magic.text.resize(std::min(magic.text.find_first_of("\r\n"), magic.text.size()));
+  magic.range.end = magic.range.begin + static_cast<std::uint32_t>(magic.text.size());
+  cell.replace(0, magic.range.end, masked, 0, magic.range.end);
+  return magic;
+}
+
+bool changes_folder(const Magic& magic) {
+  return support::is_one_of(first_word(magic.text), {"%cd", "cd", "%pushd", "%popd"});
 }
 
 char mask_indentation(std::string& cell) {

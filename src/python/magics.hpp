@@ -25,6 +25,13 @@ struct Magic {
 /// with spaces. Python that a magic runs, as `%time` and `%%capture` do, stays.
 std::vector<Magic> mask_magics(std::string& cell);
 
+/// For a cell whose last cell magic takes the rest as a script: overwrites only the lines above
+/// that.
+Magic mask_script_header(std::string& cell);
+
+/// Whether the magic changes the kernel's working directory.
+bool changes_folder(const Magic& magic);
+
 /// IPython takes the indentation of a cell's first line off every line. To the same effect, this
 /// turns its last character into a form feed, after which Python counts columns afresh.
 /// Returns that character, or 0 if the cell is not indented.

@@ -5,10 +5,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "python/failure.hpp"
 #include "python/json_outline.hpp"
 #include "python/limits.hpp"
+#include "python/tree.hpp"
 #include "support/text.hpp"
 
 namespace tpuport::python {
@@ -88,20 +90,150 @@ std::map<std::uint32_t, std::string> code_cells_in(std::string_view bytes) {
   return texts;
 }
 
-Notebook::Notebook(std::string bytes) : bytes_(std::move(bytes)) {
-  const JsonValue root = outline(bytes_);
-  check_language(root["metadata"], bytes_);
+std::string Notebook::Cell::text() const {
+  std::string decoded = decode_json_string(spelling);
+  return decoded.ends_with('\n') ? decoded : decoded + '\n';
+}
+
+/// Deals the cells out to the programs.
+class Notebook::Reader {
+ public:
+  explicit Reader(std::string bytes)
+      : bytes_(std::make_shared<const std::string>(std::move(bytes))) {}
+
+  NotebookContents read() && {
+    const JsonValue root = outline(*bytes_);
+    check_language(root["metadata"], *bytes_);
+    std::uint32_t number = 0;
+    for (const JsonValue& cell : cells_of(root).children) {
+      ++number;
+      const std::string_view type = spelling_of(cell["cell_type"], *bytes_);
+      if (type.empty()) {
+        throw broken(fmt::format("cell {} has no type", number));
+      }
+      if (type == "code") {
+        add(read_cell(number, cell["source"]));
+      }
+    }
+    for (auto& [script, cells] : programs_) {
+      contents_.programs.push_back({bytes_, std::move(cells), std::move(script)});
+    }
+    return std::move(contents_);
+  }
+
+ private:
+  [[nodiscard]] Cell read_cell(std::uint32_t number, const JsonValue& source) const {
+    const auto strings = strings_of(source);
+    Cell cell{.number = number, .follows_folder_change = has_changed_folder_};
+    for (const JsonValue& string : strings) {
+      if (string.type != Type::String) {
+        throw broken(fmt::format("the source of cell {} is not text", number));
+      }
+      cell.spelling += spelling_of(string, *bytes_);
+    }
+    if (cell.spelling.empty()) {
+      return cell;
+    }
+    cell.strings = {strings.front().range.begin, strings.back().range.end};
+    if (strings.size() > 1) {
+      cell.separator =
+          bytes_->substr(strings[0].range.end, strings[1].range.begin - strings[0].range.end);
+    } else if (source.type == Type::Array) {
+      cell.separator =
+          "," + bytes_->substr(source.range.begin + 1, cell.strings.begin - source.range.begin - 1);
+    }
+    return cell;
+  }
+
+  void add(Cell cell) {
+    if (cell.spelling.empty()) {
+      return;
+    }
+    std::string text = cell.text();
+    code_size_ += text.size();
+    if (code_size_ > kMaxSourceMebibytes << 20U) {
+      throw support::Error(fmt::format("the notebook's code is larger than the limit of {} MiB",
+                                       kMaxSourceMebibytes),
+                           "Split the notebook.");
+    }
+    const std::vector<Magic> magics = mask_magics(text);
+    if (auto script = magics.empty() ? std::nullopt : script_cell(magics.back())) {
+      add_script(std::move(cell), *std::move(script));
+      return;
+    }
+    has_changed_folder_ |= text.contains("chdir(") || std::ranges::any_of(magics, changes_folder);
+    mask_indentation(text);
+    auto source = Source::from_utf8(std::move(text));
+    const auto tree = source ? Tree::parse(*std::move(source)) : std::unexpected(source.error());
+    if (!tree) {
+      const Position at = tree.error().position;
+      contents_.broken.push_back(
+          {{cell.number, at.line, at.column}, tree.error().message, cell.text()});
+      return;
+    }
+    for (const Magic& magic : magics) {
+      if (const auto what = unread_code(magic)) {
+        contents_.unread.push_back(fmt::format("cell {} {}", cell.number, *what));
+        break;
+      }
+    }
+    programs_.front().cells.push_back(std::move(cell));
+  }
+
+  void add_script(Cell cell, ScriptCell script) {
+    const std::string file = std::filesystem::path(script.file).lexically_normal();
+    if (!script.appends) {
+      latest_writer_[file] = programs_.size();
+      programs_.push_back({std::move(script), {std::move(cell)}});
+    } else if (const auto writer = latest_writer_.find(file); writer != latest_writer_.end()) {
+      programs_[writer->second].cells.push_back(std::move(cell));
+    } else if (std::string text = cell.text(); is_whole_script(text)) {
+      script.appends = false;
+      add_script(std::move(cell), std::move(script));
+    } else {
+      contents_.unread.push_back(
+          fmt::format("cell {} continues {}, which no cell begins", cell.number, script.file));
+    }
+  }
+
+  static bool is_whole_script(std::string& cell) {
+    mask_script_header(cell);
+    auto source = Source::from_utf8(cell);
+    return source && Tree::parse(*std::move(source));
+  }
+
+  struct Program {
+    std::optional<ScriptCell> script;
+    std::vector<Cell> cells;
+  };
+
+  std::shared_ptr<const std::string> bytes_;
+  std::vector<Program> programs_ = std::vector<Program>(1);
+  std::map<std::string, std::size_t> latest_writer_;
+  std::size_t code_size_ = 0;
+  bool has_changed_folder_ = false;
+  NotebookContents contents_;
+};
+
+NotebookContents Notebook::read(std::string bytes) {
+  return Reader(std::move(bytes)).read();
+}
+
+Notebook::Notebook(std::shared_ptr<const std::string> bytes, std::vector<Cell> cells,
+                   std::optional<ScriptCell> script)
+    : bytes_(std::move(bytes)), cells_(std::move(cells)), script_(std::move(script)) {
   std::string joined;
-  std::uint32_t number = 0;
-  for (const JsonValue& cell : cells_of(root).children) {
-    ++number;
-    const std::string_view type = spelling_of(cell["cell_type"], bytes_);
-    if (type.empty()) {
-      throw broken(fmt::format("cell {} has no type", number));
+  for (Cell& cell : cells_) {
+    std::string text = cell.text();
+    joined += joined.empty() ? "" : "\n";
+    const auto begin = static_cast<std::uint32_t>(joined.size());
+    cell.range = {begin, begin + static_cast<std::uint32_t>(text.size())};
+    for (Magic& magic : script_ ? std::vector{mask_script_header(text)} : mask_magics(text)) {
+      magic.range = {begin + magic.range.begin, begin + magic.range.end};
+      magics_.push_back(std::move(magic));
     }
-    if (type == "code") {
-      add_cell(number, cell["source"], joined);
-    }
+    cell.masked_indentation = script_ ? '\0' : mask_indentation(text);
+    joined += text;
   }
   auto source = Source::from_utf8(std::move(joined));
   if (!source) {
@@ -110,40 +242,16 @@ Notebook::Notebook(std::string bytes) : bytes_(std::move(bytes)) {
   source_ = std::move(*source);
 }
 
-void Notebook::add_cell(std::uint32_t number, const JsonValue& source, std::string& joined) {
-  const bool is_list = source.type == Type::Array;
-  const auto strings = strings_of(source);
-  Cell cell{.number = number};
-  for (const JsonValue& string : strings) {
-    if (string.type != Type::String) {
-      throw broken(fmt::format("the source of cell {} is not text", number));
-    }
-    cell.spelling += spelling_of(string, bytes_);
+bool Notebook::has_changed_folder(std::uint32_t offset) const {
+  if (cells_.empty()) {
+    return false;
   }
-  if (cell.spelling.empty()) {
-    return;
-  }
-  cell.strings = {strings.front().range.begin, strings.back().range.end};
-  if (strings.size() > 1) {
-    cell.separator =
-        bytes_.substr(strings[0].range.end, strings[1].range.begin - strings[0].range.end);
-  } else if (is_list) {
-    cell.separator =
-        "," + bytes_.substr(source.range.begin + 1, cell.strings.begin - source.range.begin - 1);
-  }
-
-  std::string text = decode_json_string(cell.spelling);
-  text += text.ends_with('\n') ? "" : "\n";
-  joined += joined.empty() ? "" : "\n";
-  const auto begin = static_cast<std::uint32_t>(joined.size());
-  cell.range = {begin, begin + static_cast<std::uint32_t>(text.size())};
-  for (Magic& magic : mask_magics(text)) {
-    magic.range = {begin + magic.range.begin, begin + magic.range.end};
-    magics_.push_back(std::move(magic));
-  }
-  cell.masked_indentation = mask_indentation(text);
-  joined += text;
-  cells_.push_back(std::move(cell));
+  const Cell& cell = cell_at(offset);
+  const Range earlier{cell.range.begin, offset};
+  return cell.follows_folder_change || (!script_ && source_.text(earlier).contains("chdir(")) ||
+         std::ranges::any_of(magics_, [&](const Magic& magic) {
+           return earlier.contains(magic.range) && changes_folder(magic);
+         });
 }
 
 const Notebook::Cell& Notebook::cell_at(std::uint32_t offset) const {

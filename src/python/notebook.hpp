@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -9,6 +11,7 @@
 
 #include "python/magics.hpp"
 #include "python/range.hpp"
+#include "python/script_cell.hpp"
 #include "python/source.hpp"
 #include "support/error.hpp"
 
@@ -48,25 +51,36 @@ class ForeignKernel : public support::Error {
 /// The text of each code cell by its number, in any language. Throws as `Notebook` does.
 std::map<std::uint32_t, std::string> code_cells_in(std::string_view bytes);
 
-/// A Jupyter notebook as one Python source, and the way back to its bytes.
+struct NotebookContents;
+
+/// One program of a Jupyter notebook as one Python source, and the way back to the notebook's
+/// bytes. That is what the kernel runs, or a script that cells hold.
 class Notebook {
  public:
   /// Throws a `support::Error` if the bytes are not a Python notebook of format 4.
-  explicit Notebook(std::string bytes);
+  static NotebookContents read(std::string bytes);
+  /// The notebook's bytes, with the edits of all these programs of it.
+  static std::string save(std::span<const Notebook* const> programs);
 
   /// The code cells with their magics masked. Each ends with a line end, and a blank line parts it
   /// from the next, so that the end of one cell is not also the start of another.
   [[nodiscard]] const Source& source() const { return source_; }
   /// In order, with ranges in `source()`.
   [[nodiscard]] std::span<const Magic> magics() const { return magics_; }
+  /// None for the kernel's program.
+  [[nodiscard]] const std::optional<ScriptCell>& script() const { return script_; }
+  /// Whether the kernel may have left the notebook's folder when it comes to this offset.
+  [[nodiscard]] bool has_changed_folder(std::uint32_t offset) const;
 
   [[nodiscard]] CellPosition position(std::uint32_t offset) const;
   /// For a position in `source()`, such as a syntax error's.
   [[nodiscard]] CellPosition position(Position joined) const;
 
-  /// The notebook's bytes with these ranges of `source()` replaced. Insertions at one offset keep
-  /// their order. Throws a `support::Error` if two overlap, or one spans cells or covers a magic.
-  [[nodiscard]] std::string rewrite(std::vector<Replacement> replacements) const;
+  /// Throws a `support::Error` if two of the ranges overlap, or one spans cells or covers a magic.
+  void check_edits(std::vector<Range> ranges) const;
+  /// With these ranges of `source()` replaced. Insertions at one offset keep their order. Throws as
+  /// `check_edits` does.
+  [[nodiscard]] Notebook edited(std::vector<Replacement> replacements) const;
 
  private:
   struct Cell {
@@ -81,17 +95,42 @@ class Notebook {
     std::string separator;
     /// See `mask_indentation`.
     char masked_indentation = 0;
+    bool is_edited = false;
+    /// Whether an earlier cell changes the kernel's folder.
+    bool follows_folder_change = false;
+
+    /// With a line end.
+    [[nodiscard]] std::string text() const;
   };
+  class Reader;
 
-  void add_cell(std::uint32_t number, const JsonValue& source, std::string& joined);
+  Notebook(std::shared_ptr<const std::string> bytes, std::vector<Cell> cells,
+           std::optional<ScriptCell> script);
+
   [[nodiscard]] const Cell& cell_at(std::uint32_t offset) const;
-  void check(const Replacement& replacement, std::uint32_t earliest) const;
-  static std::string rewrite_cell(const Cell& cell, std::span<const Replacement> replacements);
+  static std::string edited_spelling(const Cell& cell, std::span<const Replacement> replacements);
 
-  std::string bytes_;
+  /// As they were read.
+  std::shared_ptr<const std::string> bytes_;
   std::vector<Cell> cells_;
+  std::optional<ScriptCell> script_;
   std::vector<Magic> magics_;
   Source source_;
+};
+
+/// A cell that is not Python. The kernel runs none of it, so it is no part of any program.
+struct BrokenCell {
+  CellPosition position;
+  std::string message;
+  std::string text;
+};
+
+struct NotebookContents {
+  /// The kernel's comes first.
+  std::vector<Notebook> programs;
+  std::vector<BrokenCell> broken;
+  /// For each cell with code that no program holds, which it is and why.
+  std::vector<std::string> unread;
 };
 
 }  // namespace tpuport::python

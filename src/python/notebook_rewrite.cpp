@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 #include <nlohmann/json.hpp>
+#include <ranges>
 
 #include "python/json_outline.hpp"
 #include "python/notebook.hpp"
@@ -65,55 +67,78 @@ std::string as_strings(std::string_view spelling, std::string_view separator) {
 
 }  // namespace
 
-std::string Notebook::rewrite(std::vector<Replacement> replacements) const {
-  std::ranges::stable_sort(replacements, {}, &Replacement::range);
-  std::uint32_t earliest = 0;
-  for (const Replacement& replacement : replacements) {
-    check(replacement, earliest);
-    earliest = replacement.range.end;
+std::string Notebook::save(std::span<const Notebook* const> programs) {
+  std::map<Range, const Cell*> edited;
+  for (const Notebook* program : programs) {
+    for (const Cell& cell : program->cells_) {
+      if (cell.is_edited) {
+        edited[cell.strings] = &cell;
+      }
+    }
   }
-
+  const std::string& before = *programs.front()->bytes_;
   std::string bytes;
   std::uint32_t copied = 0;
-  for (auto first = replacements.begin(); first != replacements.end();) {
-    const Cell& cell = cell_at(first->range.begin);
+  for (const auto& [strings, cell] : edited) {
+    bytes.append(before, copied, strings.begin - copied)
+        .append(as_strings(cell->spelling, cell->separator));
+    copied = strings.end;
+  }
+  return bytes.append(before, copied);
+}
+
+Notebook Notebook::edited(std::vector<Replacement> replacements) const {
+  std::ranges::stable_sort(replacements, {}, &Replacement::range);
+  const auto ranges = replacements | std::views::transform(&Replacement::range);
+  check_edits({ranges.begin(), ranges.end()});
+
+  std::vector<Cell> cells = cells_;
+  auto first = replacements.begin();
+  for (Cell& cell : cells) {
     const auto last = std::find_if(first, replacements.end(), [&](const Replacement& next) {
       return next.range.begin > cell.range.end;
     });
-    bytes.append(bytes_, copied, cell.strings.begin - copied)
-        .append(rewrite_cell(cell, {first, last}));
-    copied = cell.strings.end;
+    if (first != last) {
+      cell.spelling = edited_spelling(cell, {first, last});
+      cell.is_edited = true;
+    }
     first = last;
   }
-  return bytes.append(bytes_, copied);
+  return {bytes_, std::move(cells), script_};
 }
 
-void Notebook::check(const Replacement& replacement, std::uint32_t earliest) const {
-  const Range range = replacement.range;
-  const auto refuse = [&](std::string_view cause) {
-    const CellPosition where =
-        position(std::min(range.begin, static_cast<std::uint32_t>(source_.text().size())));
-    return support::Error(
-        fmt::format("the edit at cell {}, line {} {}", where.cell, where.line, cause),
-        "Make this change by hand.");
-  };
-  if (cells_.empty() || !cell_at(range.begin).range.contains(range)) {
-    throw refuse("does not lie within one cell");
-  }
-  if (range.begin < earliest) {
-    throw refuse("overlaps another");
-  }
-  for (const Magic& magic : magics_) {
+void Notebook::check_edits(std::vector<Range> ranges) const {
+  std::ranges::sort(ranges);
+  std::uint32_t earliest = 0;
+  for (const Range range : ranges) {
+    const auto refuse = [&](std::string_view cause) {
+      const CellPosition where =
+          position(std::min(range.begin, static_cast<std::uint32_t>(source_.text().size())));
+      return support::Error(
+          fmt::format("the edit at cell {}, line {} {}", where.cell, where.line, cause),
+          "Make this change by hand.");
+    };
+    if (cells_.empty() || !cell_at(range.begin).range.contains(range)) {
+      throw refuse("does not lie within one cell");
+    }
+    if (range.begin < std::exchange(earliest, range.end)) {
+      throw refuse("overlaps another");
+    }
+    const auto next = std::ranges::partition_point(
+        magics_, [&](const Magic& magic) { return magic.range.end <= range.begin; });
+    if (next == magics_.end()) {
+      continue;
+    }
     // A cell magic must stay at the top of its cell.
     const bool displaces =
-        magic.type == Magic::Type::Cell && cell_at(magic.range.begin).range.contains(range);
-    if (range.begin < magic.range.end && (displaces || magic.range.begin < range.end)) {
+        next->type == Magic::Type::Cell && cell_at(next->range.begin).range.contains(range);
+    if (displaces || next->range.begin < range.end) {
       throw refuse("would break a magic");
     }
   }
 }
 
-std::string Notebook::rewrite_cell(const Cell& cell, std::span<const Replacement> replacements) {
+std::string Notebook::edited_spelling(const Cell& cell, std::span<const Replacement> replacements) {
   const bool had_line_end = ends_with_line_end(cell.spelling);
   const std::string before = cell.spelling + std::string(had_line_end ? "" : kSpelledLineEnd);
   SpellingReader reader(before);
@@ -129,7 +154,7 @@ std::string Notebook::rewrite_cell(const Cell& cell, std::span<const Replacement
   if (!had_line_end && after.ends_with(kSpelledLineEnd) && ends_with_line_end(after)) {
     after.resize(after.size() - kSpelledLineEnd.size());
   }
-  return as_strings(after, cell.separator);
+  return after;
 }
 
 }  // namespace tpuport::python

@@ -29,12 +29,10 @@ std::vector<finding::Location> trail_to(const Program& program, const ast::Node&
 
 /// In a notebook, an edit cannot cross a magic or the end of a cell.
 bool can_be_made(const File& file, const finding::Fix& fix) {
-  if (!file.is_notebook()) return true;
-  std::vector<ast::Replacement> replacements;
-  replacements.reserve(fix.edits.size());
-  for (const finding::Edit& edit : fix.edits) replacements.push_back({edit.range, edit.text});
+  if (!file.notebook()) return true;
+  const auto ranges = fix.edits | std::views::transform(&finding::Edit::range);
   try {
-    std::ignore = file.notebook()->rewrite(std::move(replacements));
+    file.notebook()->check_edits({ranges.begin(), ranges.end()});
   } catch (const support::Error&) {
     return false;
   }
@@ -68,11 +66,13 @@ bool Context::has_reported_line(const ast::Node& node) const {
   const File& file = program_.file_of(node);
   const ast::CellPosition position = file.position(node.range.begin);
   const std::string_view family = rule_.code.substr(0, rule_.code.find_first_of("0123456789"));
-  return std::ranges::any_of(diagnostics_, [&](const Diagnostic& earlier) {
-    const finding::Location& at = earlier.finding.location;
-    return earlier.file == &file && at.line == position.line && at.cell == position.cell &&
-           earlier.finding.rule->code.starts_with(family);
-  });
+  for (; listed_ < diagnostics_.size(); ++listed_) {
+    const auto& [found, in] = diagnostics_[listed_];
+    if (found.rule->code.starts_with(family)) {
+      reported_lines_.emplace(in, found.location.cell, found.location.line);
+    }
+  }
+  return reported_lines_.contains({&file, position.cell, position.line});
 }
 
 void Context::report(const ast::Node& node, std::string message, std::string help,

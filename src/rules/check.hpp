@@ -5,8 +5,10 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <vector>
 
 #include "finding/finding.hpp"
@@ -72,6 +74,9 @@ class Context {
   Reach reach_;
   std::vector<Diagnostic>& diagnostics_;
   mutable std::optional<FileSet> placed_by_library_;
+  /// The file, cell and line of this family's findings among the first `listed_`.
+  mutable std::set<std::tuple<const File*, std::uint32_t, std::uint32_t>> reported_lines_;
+  mutable std::size_t listed_ = 0;
 };
 
 class TextContext;

@@ -12,6 +12,7 @@ const finding::Rule& syntax_error_rule() {
                                        .summary = "A file is not valid Python 3",
                                        .explanation = R"md(
 The file is left as it is, and nothing in it is checked. The rest of the project is still ported.
+In a notebook that holds for each cell, since the kernel runs no part of a cell that does not parse.
 
 Mend the error and run the command again, or exclude the file if the program does not use it.
 )md"};
@@ -28,7 +29,8 @@ finding::Finding syntax_error(const program::UnparsedFile& file) {
                        .line_text = {},
                        .cell = at.cell},
           .message = file.error.message,
-          .help = "The file was left alone. Mend it, then run this again.",
+          .help = file.cell_text ? "The cell was left alone. Mend it, then run this again."
+                                 : "The file was left alone. Mend it, then run this again.",
           .fix = {},
           .trail = {}};
 }

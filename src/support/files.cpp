@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <random>
 
+#include "support/access.hpp"
 #include "support/descriptor.hpp"
 #include "support/error.hpp"
 
@@ -16,6 +17,10 @@ namespace tpuport::support {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr std::string_view kDraftPrefix = ".tpuport-";
+constexpr mode_t kReadWrite = 0666;
+constexpr mode_t kOwnerOnly = 0600;
 
 Error read_error(const fs::path& path) {
   const std::string reason = system_message();
@@ -28,12 +33,18 @@ Error write_error(const fs::path& path, const std::string& reason) {
           "Check the folder's permissions and that the disk has room."};
 }
 
-bool copy_owner_and_mode(const fs::path& from, const Descriptor& to) {
+/// Of the file that is replaced, or else of the first source.
+bool set_access(const Descriptor& file, const fs::path& target, const fs::path& model,
+                std::span<const fs::path> sources) {
+  if (model.empty()) return true;
+  if (!copy_access(model, file) || !limit_access(file, target, model)) return false;
   struct stat status = {};
-  if (stat(from.c_str(), &status) != 0) return true;
-  // Only root may give a file away; for anyone else it becomes their own, as in an editor.
-  [[maybe_unused]] const int ignored = fchown(to.number(), status.st_uid, status.st_gid);
-  return fchmod(to.number(), status.st_mode & 07777U) == 0;
+  if (model != target && (fstat(file.number(), &status) != 0 ||
+                          fchmod(file.number(), status.st_mode & kReadWrite) != 0)) {
+    return false;
+  }
+  return std::ranges::all_of(
+      sources, [&](const fs::path& source) { return limit_access(file, target, source); });
 }
 
 }  // namespace
@@ -57,22 +68,37 @@ std::string read_file(const fs::path& path, std::size_t limit) {
   return bytes;
 }
 
-void write_file(const fs::path& path, std::string_view bytes) {
+void write_file(const fs::path& path, std::string_view bytes, std::span<const fs::path> sources) {
   const InterruptGuard guard;
   std::error_code error;
   const fs::path target = fs::weakly_canonical(fs::absolute(path), error);
   if (!error) fs::create_directories(target.parent_path(), error);
   if (error) throw write_error(path, error.message());
 
+  fs::path model = sources.empty() ? fs::path() : sources.front();
+  if (fs::exists(target, error)) model = target;
   const fs::path draft =
-      target.parent_path() / fmt::format(".tpuport-{:x}", std::random_device()());
-  const Descriptor file(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+      target.parent_path() / fmt::format("{}{:08x}", kDraftPrefix, std::random_device()());
+  // Whoever opens the draft can go on reading it after its mode has changed.
+  const Descriptor file(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                             model.empty() ? kReadWrite : kOwnerOnly));
   if (!file.is_open()) throw write_error(path, system_message());
-  if (!copy_owner_and_mode(target, file) || !file.write_all(bytes) || fsync(file.number()) != 0 ||
-      rename(draft.c_str(), target.c_str()) != 0) {
+  if (!set_access(file, target, model, sources) || !file.write_all(bytes) ||
+      fsync(file.number()) != 0 || rename(draft.c_str(), target.c_str()) != 0) {
     const std::string reason = system_message();
     fs::remove(draft, error);
     throw write_error(path, reason);
+  }
+}
+
+void remove_drafts(const fs::path& folder) {
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator(folder, ignored)) {
+    const std::string name = entry.path().filename();
+    if (name.starts_with(kDraftPrefix) && name.size() == kDraftPrefix.size() + 8 &&
+        name.find_first_not_of("0123456789abcdef", kDraftPrefix.size()) == std::string::npos) {
+      fs::remove(entry, ignored);
+    }
   }
 }
 

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <limits>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -16,8 +17,13 @@ std::string read_file(const std::filesystem::path& path,
                       std::size_t limit = std::numeric_limits<std::size_t>::max());
 
 /// Replaces a file in one step, or leaves it as it was. Keeps its mode, writes through a
-/// symbolic link, and creates missing folders.
-void write_file(const std::filesystem::path& path, std::string_view bytes);
+/// symbolic link, and creates missing folders. `sources` are the files whose contents it repeats:
+/// who cannot read one of them cannot read it, and a new file has the owner of the first.
+void write_file(const std::filesystem::path& path, std::string_view bytes,
+                std::span<const std::filesystem::path> sources = {});
+
+/// Removes the unfinished files that a `write_file` left in `folder` when it was killed.
+void remove_drafts(const std::filesystem::path& folder);
 
 /// Absolute, without `.`, `..` or a trailing slash. Symbolic links are left as they are.
 std::filesystem::path absolute_path(const std::filesystem::path& path);

@@ -142,7 +142,8 @@ class Judge {
     const fs::path saved = evidence_.original.folder / "weights.npz";
     if (!fs::exists(saved)) return "Load the first weights of both from one file.";
     project::keep_out_of_git(weights_file_.parent_path());
-    support::write_file(weights_file_, support::read_file(saved));
+    // They may come from any checkpoint. The run's folder is its owner's alone, so this is too.
+    support::write_file(weights_file_, support::read_file(saved), {&saved, 1});
     return fmt::format(
         "Load the original's from {}, which has them by their names there. A Flax kernel is the "
         "transpose of a Linear's weight.",

@@ -35,10 +35,10 @@ void allowing_refusal(Work work) {
 
 /// Once a file has parsed, even a refusal is a fault: it means that a fix broke the file.
 void port_file(const char* name, const std::string& bytes) {
-  const auto file = program::File::parse(std::filesystem::path(kRoot) / name, bytes, true);
-  if (!file) return;
-  port::plan_port({.root = kRoot, .files = {*file}}, {},
-                  {.unsafe_fixes = true, .import_runtime = true});
+  program::Sources sources = program::parse(std::filesystem::path(kRoot) / name, bytes, true);
+  if (sources.files.empty()) return;
+  sources.root = kRoot;
+  port::plan_port(std::move(sources), {}, {.unsafe_fixes = true, .import_runtime = true});
 }
 
 void requirements(const std::string& bytes) {

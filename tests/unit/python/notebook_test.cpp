@@ -3,6 +3,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <array>
+
 #include "python/tree.hpp"
 #include "support/text.hpp"
 
@@ -37,6 +39,15 @@ std::string with_source(const std::string& source) {
   return R"({"cells": [{"cell_type": "code", "source": )" + source + "}]}";
 }
 
+Notebook kernel_of(const std::string& bytes) {
+  return Notebook::read(bytes).programs.front();
+}
+
+std::string rewritten(const Notebook& notebook, const std::vector<Replacement>& edits) {
+  const Notebook edited = notebook.edited(edits);
+  return Notebook::save(std::array{&edited});
+}
+
 Range find(const Notebook& notebook, std::string_view text) {
   const auto begin = static_cast<std::uint32_t>(notebook.source().text().find(text));
   return {begin, begin + static_cast<std::uint32_t>(text.size())};
@@ -50,11 +61,11 @@ Range after(Range range) {
 }
 
 void expect_refused(const std::string& bytes, const char* cause) {
-  EXPECT_THAT([&] { Notebook{bytes}; }, ThrowsMessage<support::Error>(HasSubstr(cause)));
+  EXPECT_THAT([&] { Notebook::read(bytes); }, ThrowsMessage<support::Error>(HasSubstr(cause)));
 }
 
 TEST(Notebook, JoinsCodeCells) {
-  const Notebook notebook(kNotebook);
+  const Notebook notebook = kernel_of(kNotebook);
   EXPECT_EQ(notebook.source().text(),
             "_                \na = 'é😀/', \"cuda\"\nfor b in a:\n\tstep()\n\nc = 1\nd = 2\n");
   ASSERT_EQ(notebook.magics().size(), 1U);
@@ -63,7 +74,7 @@ TEST(Notebook, JoinsCodeCells) {
 }
 
 TEST(Notebook, MapsOffsetsToCells) {
-  const Notebook notebook(kNotebook);
+  const Notebook notebook = kernel_of(kNotebook);
   EXPECT_EQ(notebook.position(find(notebook, "\"cuda").begin), (CellPosition{2, 2, 12}));
   EXPECT_EQ(notebook.position(find(notebook, "d = 2").begin), (CellPosition{4, 2, 1}));
 }
@@ -71,58 +82,58 @@ TEST(Notebook, MapsOffsetsToCells) {
 TEST(Notebook, RewritingKeepsEveryOtherByte) {
   for (const std::string& bytes :
        {std::string(kNotebook), "\xEF\xBB\xBF" + replace_all(kNotebook, "\n", "\r\n")}) {
-    const Notebook notebook(bytes);
-    EXPECT_EQ(notebook.rewrite({}), bytes);
+    const Notebook notebook = kernel_of(bytes);
+    EXPECT_EQ(rewritten(notebook, {}), bytes);
     EXPECT_EQ(
-        notebook.rewrite(
-            {{find(notebook, "d = 2"), "d = \"\\\"\ne"}, {find(notebook, "cuda"), "xla"}}),
+        rewritten(notebook,
+                  {{find(notebook, "d = 2"), "d = \"\\\"\ne"}, {find(notebook, "cuda"), "xla"}}),
         replace_all(replace_all(bytes, R"(, \"cuda)", R"(, \"xla)"), "d = 2", R"(d = \"\\\"\ne)"));
   }
 }
 
 TEST(Notebook, ALineAfterACellStaysInIt) {
-  const Notebook notebook(kNotebook);
-  EXPECT_EQ(notebook.rewrite({{after(find(notebook, "step()\n")), "\tend()\n"}}),
+  const Notebook notebook = kernel_of(kNotebook);
+  EXPECT_EQ(rewritten(notebook, {{after(find(notebook, "step()\n")), "\tend()\n"}}),
             replace_all(kNotebook, R"x(step()")x", "step()\\n\",\n    \"\\tend()\""));
-  EXPECT_EQ(notebook.rewrite({{before(find(notebook, "c = 1")), "x\n"},
-                              {before(find(notebook, "c = 1")), "y\n"}}),
+  EXPECT_EQ(rewritten(notebook, {{before(find(notebook, "c = 1")), "x\n"},
+                                 {before(find(notebook, "c = 1")), "y\n"}}),
             replace_all(kNotebook, "c = 1", R"(x\ny\nc = 1)"));
 }
 
 TEST(Notebook, AddsAndRemovesLinesAsJupyterWould) {
-  const Notebook one(with_source("[\n  \"a\"\n]"));
-  EXPECT_EQ(one.rewrite({{Range{}, "b\n"}}), with_source("[\n  \"b\\n\",\n  \"a\"\n]"));
-  const Notebook two(with_source(R"(["a\n", "b"])"));
-  EXPECT_EQ(two.rewrite({{find(two, "a\n"), ""}}), with_source(R"(["b"])"));
-  EXPECT_EQ(two.rewrite({{find(two, "b\n"), ""}}), with_source(R"(["a"])"));
+  const Notebook one = kernel_of(with_source("[\n  \"a\"\n]"));
+  EXPECT_EQ(rewritten(one, {{Range{}, "b\n"}}), with_source("[\n  \"b\\n\",\n  \"a\"\n]"));
+  const Notebook two = kernel_of(with_source(R"(["a\n", "b"])"));
+  EXPECT_EQ(rewritten(two, {{find(two, "a\n"), ""}}), with_source(R"(["b"])"));
+  EXPECT_EQ(rewritten(two, {{find(two, "b\n"), ""}}), with_source(R"(["a"])"));
 }
 
 TEST(Notebook, RefusesEditsThatWouldLoseSomething) {
-  const Notebook notebook(kNotebook);
+  const Notebook notebook = kernel_of(kNotebook);
   const auto refuses = [](const Notebook& edited, const std::vector<Replacement>& edits,
                           const char* cause) {
-    EXPECT_THAT([&] { std::ignore = edited.rewrite(edits); },
+    EXPECT_THAT([&] { std::ignore = rewritten(edited, edits); },
                 ThrowsMessage<support::Error>(HasSubstr(cause)));
   };
   refuses(notebook, {{find(notebook, "()\n\nc"), ""}},
           "cell 2, line 4 does not lie within one cell");
   refuses(notebook, {{find(notebook, "_"), ""}}, "would break a magic");
   refuses(notebook, {{find(notebook, "step"), ""}, {find(notebook, "tep"), ""}}, "overlaps");
-  refuses(Notebook(with_source(R"("%%time\na")")), {{Range{}, "b\n"}}, "would break a magic");
-  refuses(Notebook(R"({"cells": []})"), {{Range{}, "b\n"}}, "within one cell");
+  refuses(kernel_of(with_source(R"("%%time\na")")), {{Range{}, "b\n"}}, "would break a magic");
+  refuses(kernel_of(R"({"cells": []})"), {{Range{}, "b\n"}}, "within one cell");
 }
 
 TEST(Notebook, AnIndentedCellParsesAsInIPython) {
-  const Notebook notebook(with_source(R"("  if a:\n    b\n")"));
+  const Notebook notebook = kernel_of(with_source(R"("  if a:\n    b\n")"));
   EXPECT_TRUE(Tree::parse(notebook.source()));
   const Range line = notebook.source().line_range(2);
   const std::string copy(notebook.source().text(line));
-  EXPECT_EQ(notebook.rewrite({{before(line), copy + "\n"}}),
+  EXPECT_EQ(rewritten(notebook, {{before(line), copy + "\n"}}),
             with_source(R"("  if a:\n    b\n    b\n")"));
 }
 
 TEST(Notebook, ACodingLineMeansNothing) {
-  EXPECT_THAT(Notebook(with_source(R"("# coding: latin-1\n'é'")")).source().text(),
+  EXPECT_THAT(kernel_of(with_source(R"("# coding: latin-1\n'é'")")).source().text(),
               HasSubstr("'é'"));
 }
 
@@ -140,7 +151,7 @@ TEST(Notebook, NamesWhatIsBroken) {
   expect_refused(std::string(100'000, '['), "200 levels");
   expect_refused(R"({"cells": [], "metadata": {"kernelspec": {"language": "R"}}})",
                  "is r, not Python");
-  EXPECT_THROW(Notebook(R"({"cells": [], "metadata": {"language_info": {"name": "julia"}}})"),
+  EXPECT_THROW(kernel_of(R"({"cells": [], "metadata": {"language_info": {"name": "julia"}}})"),
                ForeignKernel);
 }
 

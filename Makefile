@@ -31,6 +31,8 @@ bench: build envs $(TOOLS)/.ready ## The speed of the commands, ported steps and
 	PJRT_DEVICE=CPU TPU_SKIP_MDS_QUERY=1 PYTHONPATH=tests scripts/offline.sh $(XLA)/bin/python bench/steps.py
 	$(XLA)/bin/python bench/resume_cost.py
 	$(XLA)/bin/python bench/port_everything.py
+	for sweep in "cpu 0 2000" "xla 0 200" "resumed 0 200"; do \
+	  scripts/offline.sh $(XLA)/bin/python tests/generated/compare.py $$sweep || exit; done
 
 faults: build $(XLA)/.ready | gcloud ## Strike `run` with each kind of fault at each stage
 	scripts/offline.sh $(XLA)/bin/python bench/cloud_faults.py

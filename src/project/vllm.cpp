@@ -77,7 +77,7 @@ Objection to_type(std::string_view name, std::string_view value) {
   if (is_one_of(value, {"auto", "bfloat16"})) return std::nullopt;
   if (value == "float16" || (name == "dtype" && value == "half")) {
     return VllmObjection{Kind::slow, "a TPU has no float16 arithmetic", "Use bfloat16 there.",
-                         "bfloat16"};
+                         "bfloat16", true};
   }
   if (name == "dtype") {
     if (is_one_of(value, {"float", "float32"})) return std::nullopt;

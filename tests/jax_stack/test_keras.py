@@ -6,7 +6,7 @@ import pytest
 @pytest.fixture
 def script(tpuport, copy_script):
     name = copy_script("keras_fit.py")
-    assert tpuport("port").returncode == 0
+    assert tpuport("port", "--unsafe-fixes").returncode == 0
     return name
 
 

@@ -129,5 +129,7 @@ def _is_ported(method: object) -> bool:
 
 
 def pin_memory(x: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """x.pin_memory(); only CUDA has a use for it."""
-    return x.pin_memory(*args, **kwargs) if means_cuda() else x
+    """x.pin_memory(), which copies. Only CUDA has a use for the pinning."""
+    if means_cuda():
+        return x.pin_memory(*args, **kwargs)
+    return x.clone() if isinstance(x, torch.Tensor) else x

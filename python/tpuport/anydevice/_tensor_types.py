@@ -59,8 +59,6 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(name)
     if not on_xla():
         return getattr(torch.cuda if means_cuda() else torch, name)
-    if name == "HalfTensor":  # as half() and half_dtype()
-        name = "BFloat16Tensor"
     return once(name, lambda: _XlaTensorType(name, (), {"dtype": getattr(torch, name).dtype}))
 
 

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _PACKAGE = "torch_xla"
 _EXACT_EXTREMES = "--xla_cpu_enable_fast_min_max=false"
+_DRY_RUN = "TPUPORT_DRY_RUN"  # set by `fit`, which makes values up
 _MOST_CHECKS = 1024  # with this many waiting, a barrier fetches those of the earlier steps
 
 
@@ -88,6 +89,7 @@ class TorchXla:
         self._torch = importlib.import_module("torch")
         self._owner: int | None = None  # the process that claimed the chip
         self.checks = Checks()
+        self._stepping_thread = threading.main_thread()
         self._idle = IdleWatch(self)
         # With several processes, work that one of them ran early could hold a collective.
         self._runs_alone = _slice.place().size == 1
@@ -104,6 +106,7 @@ class TorchXla:
     def barrier(self, wait: bool = False) -> None:
         if self.held or self._is_in_backward() or not self._is_running():
             return
+        self._stepping_thread = threading.current_thread()
         if len(self.checks.waiting) >= _MOST_CHECKS:
             self.run_checks(flush=False)
         self._package.sync()
@@ -125,6 +128,8 @@ class TorchXla:
         return int(self._native._xla_counter_value("CreateXlaTensor") or 0)
 
     def check(self, values: torch.Tensor, judge: Judge) -> None:
+        if _DRY_RUN in os.environ and self.owns(values):
+            return
         if self.owns(values) and self._is_on_main_path():
             self.checks.add(values.detach(), judge)
         else:
@@ -169,7 +174,8 @@ class TorchXla:
             self._native._xla_sync_live_tensors(self._native._xla_get_default_device(), [], False)
 
     def _is_on_main_path(self) -> bool:
-        return threading.current_thread() is threading.main_thread() and not self._is_in_backward()
+        """Another thread, such as a logger's, must not run what the steps are still recording."""
+        return threading.current_thread() is self._stepping_thread and not self._is_in_backward()
 
     def _is_in_backward(self) -> bool:
         return bool(self._torch._C._current_graph_task_id() != -1)

@@ -2,13 +2,12 @@
 
 #include <algorithm>
 
-#include "program/calls.hpp"
 #include "program/devices.hpp"
 #include "program/flow.hpp"
 #include "program/library.hpp"
-#include "program/loops.hpp"
 #include "program/references.hpp"
 #include "rules/check.hpp"
+#include "rules/tried_code.hpp"
 
 namespace tpuport::rules {
 namespace {
@@ -29,45 +28,6 @@ on a CPU too, so the script would take its GPU's path there.
 With neither a GPU nor XLA, the added line raises the error that the next one raised before. A `try`
 around the model's own steps is taken to be there for other errors, such as a lack of memory.
 )md";
-
-constexpr int kMaxCallDepth = 2;
-
-/// Whether the handler takes the error of a missing GPU, and lets the script go on.
-bool goes_on_without_gpu(const File& file, const ast::ExceptHandler& handler) {
-  if (is<ast::Raise>(handler.body.back())) return false;
-  const auto* last = as<ast::ExprStmt>(handler.body.back());
-  const auto* call = last != nullptr ? as<ast::Call>(last->value) : nullptr;
-  if (call != nullptr && is_one_of(last_name(file.text(*call->func)), {"exit", "quit"}))
-    return false;
-  return handler.type == nullptr ||
-         std::ranges::any_of(file.all<ast::Name>(*handler.type), [](const ast::Name* name) {
-           return is_one_of(name->id, {"BaseException", "Exception", "AssertionError",
-                                       "RuntimeError", "TypeError"});
-         });
-}
-
-/// The `try` that catches an error at `node`, in its function or around every call of that.
-const ast::Try* probe_around(const Program& program, const ast::Node& node, int depth = 0) {
-  const ast::Node* function = function_of(node);
-  for (const ast::Node* at = node.parent; at != function && at != nullptr; at = at->parent) {
-    const auto* attempt = as<ast::Try>(at);
-    if (attempt == nullptr || !is_within(node, attempt->body)) continue;
-    const auto catches = [&](const ast::ExceptHandler* handler) {
-      return goes_on_without_gpu(program.file_of(node), *handler);
-    };
-    if (std::ranges::none_of(attempt->handlers, catches)) continue;
-    const Effect effects = program.loops().effects().of(attempt->body);
-    const Effect steps = Effect::backward | Effect::training_loop | Effect::inference_loop;
-    return has(effects, steps) || program.loops().heat(*attempt) ? nullptr : attempt;
-  }
-  if (function == nullptr || depth == kMaxCallDepth) return nullptr;
-  const ast::Try* attempt = nullptr;
-  for (const CallSite& site : program.calls().callers(*function).sites) {
-    attempt = probe_around(program, *site.call, depth + 1);
-    if (attempt == nullptr) break;
-  }
-  return attempt;
-}
 
 /// "cuda", `torch.device("cuda")`, or a variable that holds nothing else.
 bool is_surely_cuda(const Program& program, const ast::Expr* device) {
@@ -113,7 +73,7 @@ void run(Context& context) {
   for (const ast::Call* call : calls_needing_gpu(program)) {
     const ast::Stmt& statement = statement_of(*call);
     if (!context.covers(*call) || is_conditional(*call, &statement) ||
-        &scope_of(*call) != &scope_of(statement) || probe_around(program, *call) == nullptr) {
+        &scope_of(*call) != &scope_of(statement) || !is_tried(program, *call)) {
       continue;
     }
     const ast::Block block = block_of(statement);

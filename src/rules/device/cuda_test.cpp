@@ -4,6 +4,7 @@
 
 #include "program/devices.hpp"
 #include "rules/check.hpp"
+#include "rules/tried_code.hpp"
 
 namespace tpuport::rules {
 namespace {
@@ -50,8 +51,9 @@ Rewrite fix_for(const Context& context, const CudaTest& test) {
     const ast::Expr& function = *as<ast::Call>(test.expression)->func;
     const bool asks_cuda = program.qualified_name(function) == "torch.cuda.is_available";
     if (!asks_cuda) return fix.rename(function, "accelerator_available");
-    return fix.rename(function,
-                      is_demand(program, *test.expression) ? "has_device" : "is_available");
+    const bool would_stop =
+        is_demand(program, *test.expression) && !is_tried(program, *test.expression);
+    return fix.rename(function, would_stop ? "has_device" : "is_available");
   }
   const auto* comparison = as<ast::Compare>(test.expression);
   if (const auto* choices =

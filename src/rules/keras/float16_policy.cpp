@@ -49,9 +49,9 @@ Check float16_policy() {
            .effort = Effort::minutes,
            .summary = "A Keras policy asks for float16",
            .explanation = kExplanation,
-           .fixes = Fixes::safe,
-           .fix_reason = "Without a TPU the policy stays. On one, the script gets the half type "
-                         "that the chip has."},
+           .fixes = Fixes::unsafe,
+           .fix_reason =
+               "On a TPU, Keras then no longer skips an update whose gradients are not finite."},
           run,
           Reach::every_file};
 }

@@ -23,7 +23,7 @@ A TPU multiplies in bfloat16 and only emulates float16.
 ```
 
 A program must change all its half types together. Where it loads no model in float16 through
-Transformers, change an explicit `torch.float16` by hand.
+Transformers, change an explicit `torch.float16` or `HalfTensor` by hand.
 )md";
 
 bool loads_model(const ast::Expr* dtype) {

@@ -24,19 +24,18 @@ void run_on_text(TextContext& context) {
 }  // namespace
 
 Check vllm_slow_option() {
-  return {
-      {.code = "SRV003",
-       .name = "vllm-slow-option",
-       .severity = Severity::slow,
-       .effort = Effort::minutes,
-       .summary = "This vLLM option suits only a GPU",
-       .explanation = kExplanation,
-       .fixes = Fixes::safe,
-       .fix_reason =
-           "On a GPU the option stays. On a TPU the model gets the half type that the chip has."},
-      run,
-      Reach::every_file,
-      run_on_text};
+  return {{.code = "SRV003",
+           .name = "vllm-slow-option",
+           .severity = Severity::slow,
+           .effort = Effort::minutes,
+           .summary = "This vLLM option suits only a GPU",
+           .explanation = kExplanation,
+           .fixes = Fixes::mixed,
+           .fix_reason = "It is safe to leave out `enforce_eager` on a TPU. bfloat16 has three "
+                         "fewer bits of precision than float16, so that fix is unsafe."},
+          run,
+          Reach::every_file,
+          run_on_text};
 }
 
 }  // namespace tpuport::rules

@@ -28,6 +28,7 @@ def install(plan: Plan, trace: Trace) -> None:
     os.environ.pop("TPUPORT_CHECKPOINT_DIR", None)
     recorder = Recorder(trace, plan.folder, is_dry=plan.record == "dry")
     if recorder.is_dry:
+        os.environ["TPUPORT_DRY_RUN"] = "1"  # so that anydevice judges no made-up value
         loops.install(recorder)
     else:
         _stay_within_memory()

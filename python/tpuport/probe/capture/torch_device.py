@@ -6,10 +6,11 @@ That matters, because torch_xla crashes on reading a tensor that has no buffer.
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -49,12 +50,14 @@ class Device:
     def __init__(self, recorder: Recorder, xla: Any) -> None:
         # The answer to give if the call that is running reads its first argument.
         self.guess: float | None = None
+        # In a dry run, what is left to do of a flush once its read has been answered.
+        self._end_flush: Callable[[], None] | None = None
         self._recorder = recorder
         self._xla = xla
         self._library = torch.library.Library("aten", "IMPL")
         torch_upsampling.install(self._library)
         around(xla, "_xla_step_marker")(self._barrier)
-        around(xla, "_xla_sync_live_tensors")(self._barrier)
+        around(xla, "_xla_sync_live_tensors")(self._flush)
         around(xla, "_xla_get_cpu_tensors")(self._fetch)
         self._intercept("_to_cpu", self._fetch)
         self._intercept("_to_copy", self._convert)
@@ -104,8 +107,7 @@ class Device:
         with unobserved():
             digest = self._record_barrier()
         if self._recorder.is_dry:
-            self._xla._clear_pending_irs(self._xla._xla_get_default_device())
-            original(*args, **kwargs)
+            self._skip_work(original, *args, **kwargs)
             return
         dumps = self._recorder.folder / "dumps"
         earlier = set(dumps.glob(_DUMPS))
@@ -114,13 +116,29 @@ class Device:
         for dump in set(dumps.glob(_DUMPS)) - earlier if digest else ():
             (self._recorder.folder / f"{digest}.hlo").write_bytes(_module_in(dump.read_bytes()))
 
+    def _skip_work(self, original: Function, *args: Any, **kwargs: Any) -> None:
+        self._end_flush = None
+        self._xla._clear_pending_irs(self._xla._xla_get_default_device())
+        original(*args, **kwargs)
+
+    def _flush(self, original: Function, *args: Any, **kwargs: Any) -> None:
+        """anydevice runs all pending work before a read. A dry run must first answer that read,
+        while it can still compute a small value."""
+        if not self._recorder.is_dry:
+            self._barrier(original, *args, **kwargs)
+            return
+        with unobserved():
+            self._record_barrier()
+        self._end_flush = functools.partial(self._skip_work, original, *args, **kwargs)
+
     def _can_read(self, tensors: Sequence[Tensor]) -> bool:
         """Records the graph that a read executes, and says whether to let it happen."""
         tensors = [tensor for tensor in tensors if tensor.is_xla]
         waits = self._xla._check_tensor_need_materialization(tensors)
         if pending := [tensor for tensor, flag in zip(tensors, waits, strict=True) if flag]:
             graph = Pending(self._xla, pending, donates=False)
-            self._record(graph, Census(self._xla), "read")
+            if self._end_flush is None:
+                self._record(graph, Census(self._xla), "read")
             if self._recorder.is_dry and not graph.is_quick():
                 return False
         _, buffers = self._xla._get_tensors_xla_device_data_node(tensors)
@@ -136,12 +154,15 @@ class Device:
     def _fetch(self, original: Function, tensors: Sequence[Tensor]) -> Any:
         with unobserved():
             if self._can_read(tensors):
-                return original(tensors)
-            # A fallback to the CPU needs the true values of its sizes and indices.
-            return [
-                original([tensor])[0] if self._has_value(tensor) else self._made_up(tensor)
-                for tensor in tensors
-            ]
+                fetched = original(tensors)
+            else:  # A fallback to the CPU needs the true values of its sizes and indices.
+                fetched = [
+                    original([tensor])[0] if self._has_value(tensor) else self._made_up(tensor)
+                    for tensor in tensors
+                ]
+            if self._end_flush is not None:
+                self._end_flush()
+            return fetched
 
     def _has_value(self, tensor: Tensor) -> bool:
         return tensor.is_xla and Pending(self._xla, [tensor], donates=False).is_quick()

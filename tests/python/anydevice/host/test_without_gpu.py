@@ -29,7 +29,8 @@ def test_accelerators_become_the_cpu():
     x, cpu = torch.ones(2), torch.device("cpu")
     assert [anydevice.pick(s) for s in ("cuda:1", "auto", 0, "mps")] == ["cpu", "cpu", cpu, "mps"]
     assert anydevice.device() == anydevice.device("cuda", 1) == cpu
-    assert anydevice.to(x, 0) is anydevice.to_device(x, 0) is anydevice.pin_memory(x) is x
+    assert anydevice.to(x, 0) is anydevice.to_device(x, 0) is x
+    assert anydevice.pin_memory(x).add_(1).tolist() == (x + 1).tolist() != x.tolist()
     assert anydevice.FloatTensor is torch.FloatTensor
     assert anydevice.cast(x, "torch.cuda.LongTensor").type() == "torch.LongTensor"
     assert anydevice.Generator(device="cuda").device == cpu

@@ -15,7 +15,8 @@ using Reads = std::vector<const ast::Expr*>;
 /// `locals()`, `vars()`, `eval(text)`, `sys.modules[__name__]` or `frame.f_locals`.
 bool looks_variables_up(const File& file, const ast::Node& scope) {
   const auto is_builtin = [&](const ast::Name* name) {
-    if (!is_one_of(name->id, {"locals", "globals", "vars", "eval", "exec"})) return false;
+    if (!is_one_of(name->id, {"locals", "globals", "vars", "eval", "exec", "__import__"}))
+      return false;
     const ast::Call* call = call_of(*name);
     return file.scopes().visible(*name).empty() &&
            (name->id != "vars" || call == nullptr || !has_arguments(*call));
@@ -33,9 +34,11 @@ bool is_private(const Program& program, const ast::Name& name) {
   const auto variable = file.scopes().visible(name);
   if (variable.empty()) return false;
   const ast::Node& scope = *variable.front().scope;
-  const bool is_shared = is<ast::ClassDef>(&scope) ||
-                         (is<ast::Module>(&scope) &&
-                          (file.is_notebook() || !program.imports().importers_of(file).empty()));
+  const bool is_shared =
+      is<ast::ClassDef>(&scope) ||
+      (is<ast::Module>(&scope) &&
+       (file.is_notebook() || !program.imports().names_from("__main__").empty() ||
+        !program.imports().importers_of(file).empty()));
   return !is_shared && !looks_variables_up(file, scope);
 }
 

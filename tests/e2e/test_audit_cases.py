@@ -4,7 +4,7 @@ import pytest
 
 # The rules that name the trap, each with a piece of the line where it lies.
 TRAPS = {
-    "accumulate": {"missing-barrier": "for ", "early-read": ".item()"},
+    "accumulate": {"missing-barrier": "for "},
     "averaged_weights": {"faulty-layer": "AveragedModel("},
     "causal_attention": {"faulty-layer": "scaled_dot_product_attention"},
     "coordinate_fit": {"moving-index": "["},

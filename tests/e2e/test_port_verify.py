@@ -49,10 +49,12 @@ def codes(findings):
 
 @pytest.fixture
 def port_and_verify(tpuport, xla_python, write_files):
-    def run(files, method):
+    def run(files, method, *options):
         write_files(files)
         script = ["main.py", "learners", "Linear", method]
-        return tpuport.json("port", "--verify", "--python", xla_python, "--steps", 8, *script)
+        return tpuport.json(
+            "port", *options, "--verify", "--python", xla_python, "--steps", 8, *script
+        )
 
     return run
 
@@ -78,7 +80,7 @@ def test_a_fix_that_breaks_the_script_is_taken_back(port_and_verify, tmp_path):
         "item()\n", "item()\n    assert eval('type(total)') is float\n"
     )
 
-    code, result = port_and_verify({**BUILT_BY_NAME, "main.py": picky}, "fixed")
+    code, result = port_and_verify({**BUILT_BY_NAME, "main.py": picky}, "fixed", "--unsafe-fixes")
 
     assert (code, result["verify"]["status"]) == (0, "passed")
     assert codes(result["rounds"][-1]["fixed"]) == {"STP003"}

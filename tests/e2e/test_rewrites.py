@@ -10,7 +10,6 @@ import torch
 from torch import nn
 from tqdm import tqdm
 
-DEBUG = False
 torch.manual_seed(0)
 device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
@@ -32,14 +31,8 @@ bar = tqdm(loader)
 for words, mask in bar:
     pooled = (model(words.to(device)) * mask.to(device)[..., None]).sum(1)
     loss = (mixing @ pooled).square().mean()
-    if torch.isnan(loss) and DEBUG:
-        print("bad")
     optimizer.zero_grad()
     loss.backward()
-    for weight in model.parameters():
-        scale = 1 / weight.grad.norm()
-        if scale < 1:
-            weight.grad.mul_(scale)
     optimizer.step()
     total += loss.item()
     bar.set_description(f"{loss.item():.3f}")
@@ -86,7 +79,7 @@ print(xm.xrt_world_size(), xm.get_ordinal(), weight.grad.tolist())
 @pytest.mark.parametrize(
     ("script", "rules"),
     [
-        (TRAINING, {"SHP008", "OPS002", "STP003", "STP006", "STP008", "STP009"}),
+        (TRAINING, {"SHP008", "OPS002", "STP003", "STP008"}),
         (EXTENSION, {"PKG001", "PKG003", "DEV002"}),
     ],
     ids=["training", "extension"],

@@ -43,7 +43,8 @@ def evaluate():
     model.train()
     return total / 2
 """
-# Each has what precedes the loop, the loop down to its batch, and the depth of its step.
+# Each has what precedes the loop, the loop down to its batch, and the depth of its step. They copy
+# the inputs, as a move to any device but the CPU does.
 LOOPS = [
     (
         "data = torch.utils.data.TensorDataset(inputs, labels, targets)\n"
@@ -53,7 +54,7 @@ LOOPS = [
         2,
     ),
     (
-        "xs, ys, ts = inputs.to(device), labels.to(device), targets.to(device)",
+        "xs, ys, ts = inputs.to(device, copy=True), labels.to(device), targets.to(device)",
         f"for step in range({STEPS}):\n    start = step % 4 * 8\n"
         "    x, y, t = xs[start:start + 8], ys[start:start + 8], ts[start:start + 8]",
         1,
@@ -70,7 +71,7 @@ LOOPS = [
         "for epoch in range(3):\n"
         "    for index, (x, y, t) in enumerate(zip(inputs.split(8), labels.split(8), "
         "targets.split(8))):\n        step = epoch * 4 + index\n"
-        "        x, y, t = x.to(device), y.to(device), t.to(device)",
+        "        x, y, t = x.to(device, copy=True), y.to(device), t.to(device)",
         2,
     ),
 ]

@@ -12,6 +12,7 @@ from torch.utils._pytree import tree_map
 
 from ._bounds import Outline, filled_in, outline
 from ._runtime import backend
+from ._stamps import Stamp
 
 if TYPE_CHECKING:
     from ._backend import Backend
@@ -40,10 +41,10 @@ _LOSSES = (
 class Selected:
     """x[mask], as all the rows of x and a flag for each that is left out."""
 
-    def __init__(self, rows: Tensor, dropped: Tensor, origin: tuple[Tensor, int]) -> None:
+    def __init__(self, rows: Tensor, dropped: Tensor, origin: Tensor | Stamp) -> None:
         self._rows = rows
         self._dropped = dropped
-        self._origin = origin  # the mask and its version
+        self._origin = origin  # a copy of a mask on the host, or the stamp of one on the device
 
     def _only(self, x: Tensor, fill: Any = 0) -> Tensor:
         """Blank the unselected rows. Their gradients are dropped here too, even if NaN."""
@@ -55,10 +56,10 @@ class Selected:
 
     def _lines_up_with(self, other: Selected) -> bool:
         """Whether the masks are known to be equal, so that rows pair up by their place."""
-        (mask, version), (other_mask, other_version) = self._origin, other._origin
-        if mask.is_cpu and other_mask.is_cpu:
-            return torch.equal(mask.flatten(), other_mask.flatten())
-        return mask is other_mask and version == other_version
+        if isinstance(self._origin, Tensor) and isinstance(other._origin, Tensor):
+            return torch.equal(self._origin.flatten(), other._origin.flatten())
+        are_stamps = isinstance(self._origin, Stamp) and isinstance(other._origin, Stamp)
+        return are_stamps and self._origin == other._origin
 
     def _count(self) -> Tensor:
         return (~self._dropped).sum()
@@ -139,7 +140,7 @@ def _in_place(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     target = args[0]
     target._rows = _real(target)
     target._dropped = target._dropped.new_zeros(len(target._rows))
-    target._origin = (target._dropped, 0)
+    target._origin = Stamp(target._dropped)
     return function(target._rows, *tree_map(_real, args[1:]), **tree_map(_real, kwargs))
 
 
@@ -175,7 +176,7 @@ def _paired(function: Callable[..., Any], args: Any, kwargs: Any) -> tuple[Any, 
     def in_front(x: Any) -> Any:
         if not isinstance(x, Selected):
             return x
-        return Selected(x._nth(ranks), dropped, (dropped, 0))._blanked()
+        return Selected(x._nth(ranks), dropped, Stamp(dropped))._blanked()
 
     return [in_front(x) for x in args], {name: in_front(x) for name, x in kwargs.items()}
 
@@ -270,9 +271,7 @@ def select(x: Any, mask: Any) -> Any:
         return x[mask]
     dropped = ~mask.to(x.device).flatten()
     rows = x.reshape(mask.numel(), *x.shape[mask.dim() :])
-    return Selected(
-        rows, dropped, (mask.clone() if mask.is_cpu else mask, mask._version)
-    )._blanked()
+    return Selected(rows, dropped, mask.clone() if mask.is_cpu else Stamp(mask))._blanked()
 
 
 def masked_select(x: Any, mask: Any) -> Any:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Callable
 from ._optional import torch
 from ._runtime import backend
 from ._shared import once
+from ._stamps import Stamp
 
 if TYPE_CHECKING:
     from ._backend import Backend
@@ -24,22 +25,15 @@ class _Read:
     def __init__(self, xla: Backend, tensor: torch.Tensor) -> None:
         self._copy = tensor.detach().clone()
         self.due = xla.barriers + xla.is_pending(self._copy)
-        is_stored = xla.is_lazy and self.due == xla.barriers
-        self._original = tensor.detach() if is_stored else None
-        self._value = _value_of(self._original) if is_stored else None
+        self._original = tensor.detach() if self.due == xla.barriers else None
+        self._stamp = None if self._original is None else Stamp(self._original)
 
     def tensor(self, xla: Backend) -> torch.Tensor:
         """Even the copy takes a graph, so until a barrier makes it, read the unchanged original."""
         original = self._original
-        if original is None or self.due != xla.barriers:
+        if original is None or self.due != xla.barriers or not xla.is_lazy:
             return self._copy
-        return original if _value_of(original) is self._value else self._copy
-
-
-def _value_of(tensor: torch.Tensor) -> torch.Tensor:
-    """Every write replaces this, also one through `.data`, which `_version` misses."""
-    torch._sync(tensor)
-    return torch._from_functional_tensor(tensor)
+        return original if Stamp(original) == self._stamp else self._copy
 
 
 class _Tape:

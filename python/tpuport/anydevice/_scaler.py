@@ -11,7 +11,6 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from ._devices import is_accelerator
-from ._patching import around
 from ._runtime import backend, on_xla
 from ._shared import once
 
@@ -75,7 +74,6 @@ def _step_unless(is_bad: Tensor, optimizer: Optimizer, /, *args: Any, **kwargs: 
     """
     xla = backend()
     assert xla is not None
-    _settle(optimizer)
     weights = [w for group in optimizer.param_groups for w in group["params"] if w.grad is not None]
     with torch.no_grad():
         old_weights = [weight.clone() for weight in weights]
@@ -114,26 +112,25 @@ def _repair(optimizer: Callable[[], Any], repairs: list[Callable[[], Any]], was_
         repair()
 
 
-def _settle(optimizer: Optimizer, *_: Any) -> None:
-    """By now the flag is that of an earlier step, so its read does not cut this one."""
-    is_bad = _unsettled().get(optimizer)
-    if is_bad is not None:
-        is_bad.item()
-
-
 def _unsettled() -> weakref.WeakKeyDictionary[Optimizer, Tensor]:
     """The optimizers whose last step may have to be taken back, each with the flag that tells."""
     return once("unsettled optimizers", _watch_optimizers)
 
 
 def _watch_optimizers() -> weakref.WeakKeyDictionary[Optimizer, Tensor]:
-    from torch.optim.optimizer import register_optimizer_step_pre_hook
+    """Whoever looks at the state first waits for the flag, whose read makes the repairs. As a rule
+    that is the next step, by when the flag has been computed."""
+    unsettled: weakref.WeakKeyDictionary[Optimizer, Tensor] = weakref.WeakKeyDictionary()
 
-    def settled(original: Callable[..., Any], optimizer: Optimizer, *args: Any, **kw: Any) -> Any:
-        _settle(optimizer)
-        return original(optimizer, *args, **kw)
+    def get_state(optimizer: Optimizer) -> Any:
+        if optimizer in unsettled:
+            unsettled.pop(optimizer).item()
+        if "state" not in vars(optimizer):
+            raise AttributeError("state")
+        return vars(optimizer)["state"]
 
-    register_optimizer_step_pre_hook(_settle)
-    for name in ("state_dict", "load_state_dict", "__getstate__"):
-        around(Optimizer, name)(settled)
-    return weakref.WeakKeyDictionary()
+    def set_state(optimizer: Optimizer, state: Any) -> None:
+        vars(optimizer)["state"] = state
+
+    Optimizer.state = property(get_state, set_state)
+    return unsettled

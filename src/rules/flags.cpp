@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "program/references.hpp"
 #include "program/values.hpp"
 #include "rules/check.hpp"
 
@@ -15,6 +16,32 @@ bool declares_device_flag(const File& file) {
     return method_name(*call) == "add_device_argument" ||
            (method_name(*call) == "add_argument" && flag_destination(*call) == "device");
   });
+}
+
+/// `args, _ = parser.parse_known_args()`, or `parser.parse_known_args()[0]`.
+bool drops_the_rest(const Program& program, const ast::Call& parse) {
+  if (const auto* item = ast::as<ast::Subscript>(parse.parent))
+    return integer_literal(item->slice) == 0;
+  const auto* assignment = ast::as<ast::Assign>(parse.parent);
+  const auto* targets = assignment != nullptr ? as_sequence(assignment->targets[0]) : nullptr;
+  return targets != nullptr && ast::is<ast::Name>(targets->elements.back()) &&
+         uses_of_binding(program, *targets->elements.back(), 1).empty();
+}
+
+/// Whether something else may be waiting for the words that this parser does not know.
+bool leaves_words_to_others(const Program& program, const ast::Call& parse,
+                            const std::vector<const ast::Call*>& parses) {
+  if (method_name(parse) != "parse_known_args") {
+    return argument(parse, 1, "return_remaining_strings") != nullptr &&
+           method_name(parse) != "parse_args";
+  }
+  const FileSet related =
+      program.imports().with_imports(program.imports().with_importers({&program.file_of(parse)}));
+  const auto is_related = [&](const ast::Node* reader) {
+    return !is_within(*reader, parse) && related.contains(&program.file_of(*reader));
+  };
+  return !drops_the_rest(program, parse) || std::ranges::any_of(parses, is_related) ||
+         std::ranges::any_of(references_to(program, {"sys.argv"}), is_related);
 }
 
 }  // namespace
@@ -30,7 +57,11 @@ std::vector<const ast::Call*> parses_of_command_line(const Program& program) {
       }
     }
   }
-  return parses;
+  std::vector<const ast::Call*> last;
+  std::ranges::copy_if(parses, std::back_inserter(last), [&](const ast::Call* parse) {
+    return !leaves_words_to_others(program, *parse, parses);
+  });
+  return last;
 }
 
 Rewrite add_flags(const Program& program, const ast::Call& parse, std::string_view helper) {

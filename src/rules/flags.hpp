@@ -11,7 +11,8 @@ namespace tpuport::rules {
 
 class Context;
 
-/// The calls in which an argparse parser reads the process's arguments.
+/// The calls in which an argparse parser reads the process's arguments, and refuses or drops those
+/// that it does not know. A further flag takes nothing from the script there.
 std::vector<const ast::Call*> parses_of_command_line(const program::Program& program);
 
 /// Hands the parser to `anydevice.helper` before it parses.

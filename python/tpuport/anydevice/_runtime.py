@@ -9,12 +9,14 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from . import _ranks, _torch_tpu, _xla
-from ._selection import DeviceError, Selection, select
+from ._selection import DeviceError, Selection, flag_values, select
 from ._shared import once
 from ._slice import chips_asked
 
 if TYPE_CHECKING:
     from ._backend import Backend
+
+_GPUS_VARIABLE = "CUDA_VISIBLE_DEVICES"
 
 
 class _Decision:
@@ -22,6 +24,7 @@ class _Decision:
     backend: Backend | None = None
     found_cuda = False
     is_jax = False
+    visible_gpus: tuple[str | None] | None = None  # before they were hidden
 
 
 _decision = once("decision", _Decision)
@@ -53,6 +56,20 @@ def bind_flag() -> None:
     """Record that --device is the flag that the port added, not the script's own."""
     _decision.selection = selection()._replace(binding=True)
     _hide_others(_decision.selection)
+
+
+def unbind_flag() -> None:
+    """Record that --device was the script's own after all, and take back what it has hidden."""
+    if _decision.backend is not None or _decision.is_jax:
+        return
+    chosen = select()._replace(binding=False) if flag_values() else select()
+    if _decision.visible_gpus is not None:
+        (visible,), _decision.visible_gpus = _decision.visible_gpus, None
+        os.environ.pop(_GPUS_VARIABLE, None)
+        os.environ.update({} if visible is None else {_GPUS_VARIABLE: visible})
+    if chosen.uses_xla:
+        _xla.show()
+    _decide(chosen)
 
 
 def leave_to_jax() -> Selection:
@@ -110,6 +127,7 @@ def _decide(chosen: Selection) -> Selection:
 
 def _hide_others(chosen: Selection) -> None:
     if chosen.hides_cuda:
-        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+        _decision.visible_gpus = _decision.visible_gpus or (os.environ.get(_GPUS_VARIABLE),)
+        os.environ[_GPUS_VARIABLE] = ""
     if not chosen.uses_xla:
         _xla.hide()

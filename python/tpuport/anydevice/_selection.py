@@ -8,6 +8,8 @@ import re
 import sys
 from typing import NamedTuple
 
+from ._shared import once
+
 FLAG = "--device"
 VARIABLE = "TPUPORT_DEVICE"
 CHOICES = "auto, tpu, xla, cuda, cuda:N or cpu"
@@ -41,9 +43,14 @@ def is_choice(value: str) -> bool:
     return re.fullmatch(r"auto|tpu|xla|cpu|cuda(:[0-9]+)?", value) is not None
 
 
+def handed_on() -> set[str]:
+    """The flags that turned out to be words for another program, as in a REMAINDER."""
+    return once("flags that are handed on", set)
+
+
 def flag_values(flag: str = FLAG) -> list[str]:
     """Every value of a flag in sys.argv: devices are often chosen before parse_args."""
-    words = list(getattr(sys, "argv", ()))[1:]
+    words = [] if flag in handed_on() else list(getattr(sys, "argv", ()))[1:]
     if "--" in words:
         words = words[: words.index("--")]
     values = []

@@ -32,6 +32,11 @@ def hide() -> None:
     modules.setdefault(_PACKAGE, None)
 
 
+def show() -> None:
+    if sys.modules.get(_PACKAGE) is None:
+        sys.modules.pop(_PACKAGE, None)
+
+
 def start(on_tpu: bool) -> Backend:
     """Import the package and mend its faults. The chip is not claimed yet."""
     if on_tpu:

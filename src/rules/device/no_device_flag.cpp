@@ -16,8 +16,8 @@ arguments, it also gains `--device auto|tpu|xla|cuda|cpu`.
  args = parser.parse_args()
 ```
 
-The flag stays out of `args` unless it is given, so saved configurations do not change. A script
-that has a `--device` of its own keeps that one.
+The flag stays out of `args`, so saved configurations do not change. A script or a subcommand that
+has a `--device` of its own keeps that one. A parser that hands unknown arguments on gains no flag.
 )md";
 
 void check_parse(Context& context, const ast::Call& call) {
@@ -38,16 +38,17 @@ void run(Context& context) {
 }  // namespace
 
 Check no_device_flag() {
-  return {{.code = "DEV007",
-           .name = "no-device-flag",
-           .severity = Severity::advice,
-           .effort = Effort::minutes,
-           .summary = "The script has no `--device` flag",
-           .explanation = kExplanation,
-           .fixes = Fixes::safe,
-           .fix_reason = "The flag is added only where the parser would have refused it, so no "
-                         "earlier command line changes its meaning."},
-          run};
+  return {
+      {.code = "DEV007",
+       .name = "no-device-flag",
+       .severity = Severity::advice,
+       .effort = Effort::minutes,
+       .summary = "The script has no `--device` flag",
+       .explanation = kExplanation,
+       .fixes = Fixes::safe,
+       .fix_reason = "The flag is added only where the parser would have refused or dropped it, "
+                     "so it takes no word from the script."},
+      run};
 }
 
 }  // namespace tpuport::rules

@@ -30,17 +30,18 @@ void run(Context& context) {
 }  // namespace
 
 Check no_jax_device_flag() {
-  return {{.code = "JAX010",
-           .name = "no-jax-device-flag",
-           .severity = Severity::advice,
-           .effort = Effort::minutes,
-           .summary = "A JAX or Keras script has no `--device` flag",
-           .explanation = kExplanation,
-           .fixes = Fixes::safe,
-           .fix_reason = "The flag is added only where the parser would have refused it, so no "
-                         "earlier command line changes its meaning."},
-          run,
-          Reach::every_file};
+  return {
+      {.code = "JAX010",
+       .name = "no-jax-device-flag",
+       .severity = Severity::advice,
+       .effort = Effort::minutes,
+       .summary = "A JAX or Keras script has no `--device` flag",
+       .explanation = kExplanation,
+       .fixes = Fixes::safe,
+       .fix_reason = "The flag is added only where the parser would have refused or dropped it, "
+                     "so it takes no word from the script."},
+      run,
+      Reach::every_file};
 }
 
 }  // namespace tpuport::rules

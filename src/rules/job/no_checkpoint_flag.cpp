@@ -17,8 +17,8 @@ arguments, it also gains `--checkpoint-dir` and `--save-every-minutes`.
  args = parser.parse_args()
 ```
 
-The flags stay out of `args` unless they are given. A script that has a `--checkpoint-dir` of its
-own keeps that one, and takes the folder for resuming from the variable.
+The flags stay out of `args`. A script that has a `--checkpoint-dir` of its own keeps that one, and
+takes the folder for resuming from the variable. So does one that hands unknown arguments on.
 )md";
 
 void run(Context& context) {
@@ -53,8 +53,9 @@ Check no_checkpoint_flag() {
            .summary = "A resumable script has no `--checkpoint-dir` flag",
            .explanation = kExplanation,
            .fixes = Fixes::safe,
-           .fix_reason = "The flags are added only where the parser would have refused them, so no "
-                         "earlier command line changes its meaning."},
+           .fix_reason =
+               "The flags are added only where the parser would have refused or dropped them, "
+               "so they take no word from the script."},
           run,
           Reach::every_file};
 }

@@ -97,8 +97,9 @@ def test_import_loads_no_framework_and_hides_xla(run):
     ("options", "args", "expected"),
     [
         (["--depth"], ["--d", "2"], {"depth": "2"}),
-        (["--dev-set"], ["--dev", "a", "--device", "cpu"], {"dev_set": "a", "device": "cpu"}),
+        (["--dev-set"], ["--dev", "a", "--device", "cpu"], {"dev_set": "a"}),
         (["--device-id"], ["--device", "2"], {"device_id": "2"}),
+        (["--device-type"], ["--device", "cpu"], {"device_type": "cpu"}),
         (["--device"], ["--device", "mps"], {"device": "mps"}),
         ([], [], {}),
     ],

@@ -96,6 +96,23 @@ bool needs_weights(const Program& program, const ast::Call& call) {
          is_one_of(method_name(call), {"state_dict", "save_pretrained"}) || copies_model;
 }
 
+/// A loop that neither carries a variable nor writes into an object only looks at gradients.
+bool keeps_results(const Program& program, const ast::Stmt& loop) {
+  const auto writes = [](const ast::Node* node) {
+    const auto* access = ast::as<ast::Attribute>(node);
+    const auto* item = ast::as<ast::Subscript>(node);
+    return (access != nullptr && (access->context == ast::Context::Store ||
+                                  is_one_of(access->attr, {"update", "append"}))) ||
+           (item != nullptr && item->context == ast::Context::Store);
+  };
+  return !state_of(program, loop, false).variables.empty() ||
+         std::ranges::any_of(code_run_by(program, loop), [&](const Reached& part) {
+           const File& file = program.file_of(*part.code);
+           return !file.all<ast::Global>(*part.code).empty() ||
+                  std::ranges::any_of(file.tree().subtree(*part.code), writes);
+         });
+}
+
 std::vector<NestedLoop> nests_around(const Program& program,
                                      std::vector<const ast::Stmt*> pending) {
   std::vector<NestedLoop> loops;
@@ -129,9 +146,7 @@ std::vector<NestedLoop> training_nests(const Program& program) {
 std::vector<NestedLoop> jax_training_nests(const Program& program) {
   std::vector<const ast::Stmt*> pending;
   for (const JaxStep& step : jax_steps(program)) {
-    // A loop that carries nothing only looks at gradients.
-    const LoopState state = state_of(program, *step.loop, false);
-    if (!is_unit_test(program, *step.loop) && !(state.variables.empty() && state.objects.empty()))
+    if (!is_unit_test(program, *step.loop) && keeps_results(program, *step.loop))
       pending.push_back(step.loop);
   }
   return nests_around(program, std::move(pending));

@@ -9,9 +9,9 @@
 #include "program/flow.hpp"
 #include "program/limits.hpp"
 #include "program/saved_names.hpp"
+#include "rules/constants.hpp"
 #include "rules/iterators.hpp"
 #include "rules/liveness.hpp"
-#include "rules/mutation.hpp"
 #include "rules/resumable.hpp"
 
 namespace tpuport::rules {
@@ -146,9 +146,10 @@ class StateFinder {
     if (!outlasts(variable) || assigned_.contains(variable.data())) return;
     if (is<ast::Alias>(variable.front().site) && program_.value(use).may_be(Tag::external)) return;
     // The loop keeps the position in its own data.
+    if (is_in_header(use) && makes_iterator(program_, sole_definition(program_, use))) return;
     const bool is_iterator =
         !is_in_header(use) && add_made_iterators(program_, use, state_.untracked);
-    if (is_iterator || (may_change(program_, use) && !only_leads_to_code(use)))
+    if (is_iterator || (!is_plainly_stateless(program_, use) && !only_leads_to_code(use)))
       keep(variable, part);
   }
 

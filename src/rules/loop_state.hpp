@@ -21,7 +21,7 @@ struct Reached {
 std::vector<Reached> code_run_by(const program::Program& program, const ast::Node& code);
 
 struct LoopState {
-  /// What changes in place.
+  /// What may change in place. The runtime finds out whether it did.
   std::vector<std::string_view> objects;
   /// What is assigned in one iteration, and read in a later one or after the loop.
   std::vector<std::string_view> variables;

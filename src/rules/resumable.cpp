@@ -9,6 +9,7 @@
 #include "program/lines.hpp"
 #include "program/saved_names.hpp"
 #include "rules/check.hpp"
+#include "rules/loop_length.hpp"
 
 namespace tpuport::rules {
 namespace {
@@ -193,6 +194,12 @@ Rewrite make_resumable(const Program& program, const ast::Stmt& loop, const Loop
   Rewrite fix(program, loop);
   std::vector arguments = {"state=" + lambda_of(state.objects)};
   if (repeated != nullptr) arguments.insert(arguments.begin(), as_operand(file, *repeated->iter));
+  const LoopLength length = is_outermost ? length_of(program, loop) : LoopLength();
+  if (!length.limits.empty()) {
+    Names limits;
+    for (const ast::Expr* limit : length.limits) limits.push_back(file.text(*limit));
+    arguments.push_back("length=" + lambda_of(limits));
+  }
   if (state.variables.empty() && !finishes && returns.empty()) {
     return fix.replace(*repeated->iter,
                        call_beside(file, loop, fix.name("resumable"), arguments,
@@ -212,7 +219,12 @@ Rewrite make_resumable(const Program& program, const ast::Stmt& loop, const Loop
     text += " and " + (is_bare ? fmt::format("({})", file.text(header)) : as_operand(file, header));
   }
   fix.replace(header, text);
-  for (const ast::Return* jump : returns) fix.insert_before(*jump, holder + ".finish()");
+  for (const ast::Stmt* jump : length.midway)
+    fix.insert_before(*jump, holder + ".finish(midway=True)");
+  for (const ast::Return* jump : returns) {
+    if (std::ranges::count(length.midway, jump) == 0)
+      fix.insert_before(*jump, holder + ".finish()");
+  }
   if (finishes) fix.insert_after(loop, holder + ".finish()");
   return fix;
 }

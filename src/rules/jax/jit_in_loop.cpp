@@ -6,7 +6,6 @@
 #include "rules/check.hpp"
 #include "rules/jax_calls.hpp"
 #include "rules/loop_state.hpp"
-#include "rules/mutation.hpp"
 
 namespace tpuport::rules {
 namespace {

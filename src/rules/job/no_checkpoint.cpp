@@ -16,9 +16,10 @@ next run continues with the same numbers. Without a checkpoint folder it runs as
 +for epoch in progress:
 ```
 
-`state` lists the objects that the loop changes, and `restore` the variables that it carries. A
-script's own saving and loading stay as they are. Where a resumed run would be wrong, the finding
-gives the reason, and the loop is left alone. `docs/resume.md` has the details.
+`state` lists the objects that the loop uses, of which those that change are saved, and `restore` the
+variables that it carries. A script's own saving and loading stay as they are. Where a resumed run
+would be wrong, the finding gives the reason, and the loop is left alone. `docs/resume.md` has the
+details.
 )md";
 
 void run(Context& context) {

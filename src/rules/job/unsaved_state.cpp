@@ -60,10 +60,10 @@ void check_loop(Context& context, const NestedLoop& nested, const Resumable& por
   auto names = missing.objects;
   names.insert(names.end(), missing.variables.begin(), missing.variables.end());
   if (names.empty()) return;
-  context.report(loop,
-                 fmt::format("this loop changes `{}` without saving it", fmt::join(names, "`, `")),
-                 "List objects in `state`, and variables in `restore`.",
-                 extend_resumable(program, loop, ported, missing));
+  context.report(
+      loop, fmt::format("this loop may change `{}` without saving it", fmt::join(names, "`, `")),
+      "List objects in `state`, and variables in `restore`.",
+      extend_resumable(program, loop, ported, missing));
 }
 
 void run(Context& context) {
@@ -85,7 +85,7 @@ Check unsaved_state() {
            .name = "unsaved-state",
            .severity = Severity::silently_wrong,
            .effort = Effort::minutes,
-           .summary = "A resumable loop changes something that it does not save",
+           .summary = "A resumable loop may change something that it does not save",
            .explanation = kExplanation,
            .fixes = Fixes::safe,
            .fix_reason =

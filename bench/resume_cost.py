@@ -78,6 +78,27 @@ def report_stall(anydevice: Any, folder: str) -> None:
     )
 
 
+def report_data_and_files(anydevice: Any, folder: str) -> None:
+    """A save reads the data set to see that it is unchanged, and copies the files that are not."""
+    data, output = torch.randn(2**26), Path(folder, "output")
+    output.mkdir()
+    os.chdir(output)
+    for name, state in (("data", lambda: data), ("file", lambda: ())):
+        os.environ["TPUPORT_CHECKPOINT_DIR"] = f"{folder}/{name}"
+        stalls, left = [], time.perf_counter()
+        for _ in anydevice.resumable(range(ROUNDS), state=state):
+            stalls.append(time.perf_counter() - left)
+            for thread in threading.enumerate():
+                if thread.name == "checkpoint":
+                    thread.join()
+            if name == "file":
+                torch.save(data.add_(1), "best.pt")
+            left = time.perf_counter()
+        what = "an unchanged data set" if name == "data" else "a file that has changed"
+        stall = 1e3 * statistics.median(stalls)
+        print(f"Beside {what} of {data.nbytes / 1e6:.0f} MB, a save stalls for {stall:.0f} ms.")
+
+
 def main() -> None:
     os.environ["TPUPORT_DEVICE"] = "cpu"
     sys.path.insert(0, str(Path(__file__).parents[1] / "python"))
@@ -86,6 +107,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         report_hooks(anydevice, folder)
         report_stall(anydevice, folder)
+        report_data_and_files(anydevice, folder)
 
 
 if __name__ == "__main__":

@@ -128,7 +128,9 @@ def test_a_finished_run_gives_its_results_again_but_not_to_another_model(
     assert python(script, TPUPORT_CHECKPOINT_DIR="saved") == first
 
     script.write_text(script.read_text().replace("Dense(16)", "Dense(12)"))
-    assert "a different model" in python(script, TPUPORT_CHECKPOINT_DIR="saved")
+    assert "was 16 and is now 12" in python(script, TPUPORT_CHECKPOINT_DIR="saved")
+    anyway = python(script, TPUPORT_CHECKPOINT_DIR="saved", TPUPORT_RESUME_ANYWAY="1")
+    assert "a different model" in anyway
 
 
 @pytest.mark.parametrize("has_libtpu", [True, False])

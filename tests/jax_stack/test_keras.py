@@ -1,5 +1,7 @@
 """Keras's `fit` along the whole path, on the real Keras with its JAX back end."""
 
+import shutil
+
 import pytest
 
 
@@ -40,6 +42,22 @@ def test_a_finished_fit_gives_its_history_and_weights_again(python, script):
     first = python(script, **settings)
     assert first.startswith("[0, 1, 2, 3, 4] {'loss'")
     assert python(script, **settings) == first
+
+
+def test_its_callbacks_files_reach_a_new_machine_and_a_longer_fit(
+    python, tpuport, copy_script, tmp_path
+):
+    script = copy_script("keras_outputs.py")
+    tpuport("port")
+    settings = {"TPUPORT_DEVICE": "xla", "TPUPORT_CHECKPOINT_DIR": "saved"}
+    whole = python(script, "4", TPUPORT_DEVICE="xla")
+    assert whole.startswith("epoch,loss,val_loss\n0,")
+    shutil.rmtree(tmp_path / "out")
+    assert "SIGTERM: saved" in python(script, "3", PREEMPT="4", **settings)
+    shutil.rmtree(tmp_path / "out")
+
+    assert python(script, "3", **settings).startswith(whole.partition("\n3,")[0])
+    assert python(script, "4", **settings) == whole
 
 
 def test_off_xla_the_script_keeps_its_back_end(python, script):

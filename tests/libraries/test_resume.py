@@ -7,6 +7,7 @@ from signal import SIGKILL, SIGTERM
 
 import pytest
 
+from resume.disks import emptied, files_in, interrupted
 from resume.forks import Forks
 
 SCRIPTS = Path(__file__).parent / "scripts"
@@ -68,3 +69,24 @@ def test_on_a_cpu_accelerate_computes_what_it_did_before(cpu, ported):
     original, port = (cpu.run(folder / "accelerated.py") for folder in (SCRIPTS, ported))
     assert original.status == 0, original.errors
     assert (port.output, port.weights) == (original.output, original.weights)
+
+
+def logged(disk):
+    """Lightning's checkpoints hold the folder's name, so only theirs are compared."""
+    return {name: name.endswith(".ckpt") or data for name, data in files_in(disk).items()}
+
+
+@pytest.mark.parametrize(
+    ("shorter", "keeps_disk", "backwards"), [("--epochs=2", True, 4), ("--steps=7", False, 6)]
+)
+def test_lightning_leaves_the_files_of_a_whole_run_and_trains_on(
+    cpu, ported, tmp_path, shorter, keeps_disk, backwards
+):
+    script, disk, folder = ported / "lit_outputs.py", tmp_path / "disk", tmp_path / "checkpoints"
+    whole = cpu.run(script, cwd=emptied(tmp_path / "whole"))
+    interrupted(cpu, [script, shorter], disk, folder, [[SIGTERM, 2], [SIGTERM, 3]], keeps_disk)
+
+    longer = cpu.run(script, folder=folder, cwd=disk)
+
+    assert (longer.backwards, longer.output) == (backwards, whole.output), longer.errors
+    assert (longer.weights, logged(disk)) == (whole.weights, logged(tmp_path / "whole"))

@@ -3,6 +3,7 @@
 As a program, this is that process: it reads one job a line and answers with its exit status.
 """
 
+import atexit
 import contextlib
 import gc
 import hashlib
@@ -114,13 +115,15 @@ def _serve():
         child = os.fork()
         if child == 0:
             status = 0
+            atexit._clear()
             try:
                 _child(json.loads(line))
             except SystemExit as error:
-                status = error.code or 0
-            except BaseException:
+                status = error.code if isinstance(error.code, int) else int(bool(error.code))
+            except BaseException as error:
                 traceback.print_exc()
-                status = 1
+                status, sys.last_value = 1, error
+            atexit._run_exitfuncs()
             sys.stdout.flush()
             os._exit(status)
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])

@@ -106,17 +106,6 @@ def test_kills_at_random_moments(cpu, ported, tmp_path):
     assert sweep(cpu, (ported / "epochs.py",), tmp_path, kills=8, seed=1)["runs"] > 0
 
 
-def test_persistent_workers_are_exact_unless_they_augment_and_say_so(cpu, ported, tmp_path):
-    for noise, is_exact in ((0, True), (0.1, False)):
-        line = (ported / "epochs.py", "--workers", 1, "--persistent", "--noise", noise)
-        folder = tmp_path / str(noise)
-        cpu.run(*line, folder=folder, minutes=0, kill=[SIGTERM, 9])
-        resumed = cpu.run(*line, folder=folder)
-        assert (resumed.weights == cpu.run(*line).weights) == is_exact
-        assert "has persistent workers" in resumed.errors
-        assert ("does not give the item" in resumed.errors) != is_exact
-
-
 def test_a_checkpoint_moves_between_devices(cpu, xla, ported, folder):
     cpu.run(ported / "epochs.py", folder=folder, kill=[SIGTERM, 4])
     on_xla = xla.run(ported / "epochs.py", folder=folder, minutes=0, kill=[SIGTERM, 7])
@@ -136,15 +125,15 @@ def test_more_epochs_continue_a_finished_run(cpu, ported, folder):
 
 def test_a_setting_that_training_leaves_alone_is_the_new_runs(cpu, script, folder):
     path = script("""
-import argparse
-run = argparse.Namespace(label=sys.argv[1], seen=0)
+import argparse, os
+run = argparse.Namespace(label=os.environ["LABEL"], seen=0)
 for i in anydevice.resumable(range(4), state=lambda: (model, run)):
     step()
     run.seen += 1
 print(run.label, run.seen)
 """)
-    cpu.run(path, "first", folder=folder, kill=[SIGTERM, 2])
-    assert cpu.run(path, "second", folder=folder).output == "second 4\n"
+    cpu.run(path, folder=folder, kill=[SIGTERM, 2], env={"LABEL": "first"})
+    assert cpu.run(path, folder=folder, env={"LABEL": "second"}).output == "second 4\n"
 
 
 def test_a_script_without_a_seed_splits_its_data_as_before(cpu, script, folder):
@@ -172,18 +161,6 @@ for i in anydevice.resumable(range(100), state=lambda: (model, batches)):
     assert cpu.run(path, folder=folder).output.count("load") == 4 + 1 + 4
 
 
-def test_state_that_cannot_be_saved_is_named(cpu, script, folder):
-    path = script("""
-import packaging.version
-numbers, version = iter(range(9)), packaging.version.Version("1")
-for i in anydevice.resumable(range(2), state=lambda: (model, numbers, version)):
-    step()
-""")
-    errors = cpu.run(path, folder=folder).errors
-    assert "`numbers` is an iterator without anydevice.tracked" in errors
-    assert "`version` is a packaging.version:Version that cannot be saved" in errors
-
-
 def test_the_scripts_own_handler_runs_after_the_save(cpu, script, folder):
     path = script("""
 import os, signal
@@ -196,15 +173,3 @@ for i in anydevice.resumable(range(4), state=lambda: model):
 """)
     ended = cpu.run(path, folder, folder=folder, kill=[SIGTERM, 2])
     assert (ended.status, ended.output) == (7, "['.lock', 'checkpoint-0000000001.ckpt']\n")
-
-
-def test_a_trainer_resumes_by_its_own_means(cpu, ported, folder):
-    line = (ported / "hf_finetune.py",)
-    whole = cpu.run(*line)
-    ended = cpu.run(*line, folder=folder, kill=[SIGTERM, 10])
-    resumed = cpu.run(*line, folder=folder)
-    again = cpu.run(*line, folder=folder)
-
-    assert ended.status == -SIGTERM, ended.errors
-    assert (resumed.backwards, resumed.weights) == (20, whole.weights), resumed.errors
-    assert (again.backwards, again.weights) == (0, whole.weights), again.errors

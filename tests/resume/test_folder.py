@@ -49,28 +49,46 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(cpu, ported, epochs, f
     assert not list(folder.glob(".partial*"))
 
 
-def test_a_full_disk_keeps_the_older_ones_and_training_goes_on(cpu, script, folder):
+def test_training_stops_when_nothing_can_be_saved(cpu, script, folder):
     path = script("""
-import resource, signal
+import os, resource, signal, threading
 signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-resource.setrlimit(resource.RLIMIT_FSIZE, (int(sys.argv[1]),) * 2)
-for i in anydevice.resumable(range(6), state=lambda: model):
+resource.setrlimit(resource.RLIMIT_FSIZE, (int(os.environ["ROOM"]),) * 2)
+for i in anydevice.resumable(range(9), state=lambda: model):
     step()
+    [thread.join() for thread in threading.enumerate() if thread.name == "checkpoint"]
 """)
-    cpu.run(path, 10**9, folder=folder, kill=[SIGTERM, 2])
+    cpu.run(path, folder=folder, kill=[SIGTERM, 2], env={"ROOM": 10**9})
     before = contents(folder)
 
-    resumed = cpu.run(path, 4000, folder=folder, minutes=0)
+    stopped = cpu.run(path, folder=folder, minutes=0, env={"ROOM": 4000})
 
-    assert (resumed.status, resumed.backwards) == (0, 4)
-    assert "(File too large); the earlier ones are kept" in resumed.errors
+    assert stopped.status == 1
+    assert "(File too large); the last is kept" in stopped.errors
+    assert "so training stops. Make room there" in stopped.errors
     assert contents(folder) == before
     assert not list(folder.glob(".partial*"))
 
 
+def test_on_a_full_disk_the_older_checkpoints_give_way(cpu, script, folder):
+    path = script("""
+import errno, glob, os
+def sync(file, plain=os.fsync):
+    if len(glob.glob(f"{os.environ['TPUPORT_CHECKPOINT_DIR']}/*.ckpt")) >= 2:
+        raise OSError(errno.ENOSPC, "No space left on device")
+    plain(file)
+os.fsync = sync
+for i in anydevice.resumable(range(9), state=lambda: model):
+    step()
+""")
+    for _ in range(3):
+        assert "SIGTERM: saved" in cpu.run(path, folder=folder, kill=[SIGTERM, 2]).errors
+    assert list(contents(folder)) == [f"checkpoint-000000000{n}.ckpt" for n in (2, 3)]
+
+
 def test_another_model_or_program_is_refused(cpu, ported, epochs, folder):
     before = contents(folder)
-    wider = epochs("--width", 32)
+    wider = epochs("--width", 32, env={"TPUPORT_RESUME_ANYWAY": 1})
     other = cpu.run(ported / "tied_lm.py", folder=folder)
 
     assert wider.status == other.status == 1
@@ -101,9 +119,10 @@ for i in anydevice.resumable(range(2), state=lambda: model):
 def test_a_later_format_is_refused(epochs, folder):
     newest = max(folder.glob("checkpoint-*"))
     body = bytearray(newest.read_bytes()[:-32])
-    body[8] = 2
+    body[8] = 3
     newest.write_bytes(body + hashlib.sha256(body).digest())
-    assert "has format 2, and this anydevice reads format 1" in epochs(kill=[SIGKILL, 1]).errors
+    refused = epochs(kill=[SIGKILL, 1])
+    assert "has format 3, and this anydevice reads up to format 2" in refused.errors
 
 
 def test_nothing_is_unpickled(cpu, script, folder):

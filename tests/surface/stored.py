@@ -1,7 +1,7 @@
 """What each release left on users' disks, kept in fixtures/ for every later one to open.
 
 As a program, run in scripts/offline.sh with tests/ in PYTHONPATH, it adds the files of the binary
-that it is given.
+that it is given, under its version or under the coming one that follows it on the command line.
 """
 
 import os
@@ -33,7 +33,7 @@ prices.v6e.spot = 0.54
 
 
 def train(script, checkpoints):
-    """Runs a ported script on the CPU."""
+    """Runs a ported script on the CPU, beside its checkpoint folder."""
     settings = {
         "PYTHONPATH": str(ROOT / "python"),
         "TPUPORT_DEVICE": "cpu",
@@ -41,7 +41,12 @@ def train(script, checkpoints):
     }
     python = ROOT / ".venvs" / ENVIRONMENTS[script.stem] / "bin/python"
     return subprocess.run(
-        [python, script], env=os.environ | settings, capture_output=True, text=True, check=False
+        [python, script],
+        cwd=checkpoints.parent,
+        env=os.environ | settings,
+        capture_output=True,
+        text=True,
+        check=False,
     )
 
 
@@ -50,9 +55,12 @@ def store_port(binary, scratch, release):
     subprocess.run([binary, "port", "--runtime=import"], cwd=project, check=True)
     shutil.move(project / ".tpuport/undo", release / "undo")
     for name in ENVIRONMENTS:
-        script = Path(shutil.copy(project / f"{name}.py", release))
+        script = project / f"{name}.py"
+        shutil.copy(script, release)
         assert train(script, scratch / name).returncode == -signal.SIGTERM
-        shutil.copytree(scratch / name, release / name, ignore=shutil.ignore_patterns(".lock"))
+        shutil.copytree(
+            scratch / name, release / name, ignore=shutil.ignore_patterns(".lock", "journal")
+        )
         (release / f"{name}.txt").write_text(train(script, scratch / name).stdout)
 
 
@@ -91,7 +99,7 @@ def store_run(binary, scratch, release):
 if __name__ == "__main__":
     binary = Path(sys.argv[1]).resolve()
     version = subprocess.check_output([binary, "--version"], text=True).split()[1]
-    release = HERE / "fixtures" / version
+    release = HERE / "fixtures" / (sys.argv[2] if sys.argv[2:] else version)
     release.mkdir(parents=True)
     (release / "configuration.toml").write_text(CONFIGURATION)
     for store in (store_port, store_copies, store_run):

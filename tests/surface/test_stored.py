@@ -28,6 +28,8 @@ def test_a_ported_script_goes_on_from_its_checkpoint(release, name, tmp_path):
     steps_and_losses = [float(word) for word in resumed.stdout.split()]
     stored = [float(word) for word in (release / f"{name}.txt").read_text().split()]
     assert steps_and_losses[::2] == {"on_jax": [6, 7, 8, 9], "on_torch": [7, 8, 9]}[name]
+    if (release / name / "stored-files").exists():
+        assert (tmp_path / "steps.txt").read_text().split() == list("123456789")
     # Another processor may round differently.
     assert steps_and_losses == pytest.approx(stored, rel=1e-3)
 

@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import importlib.util
 import os
+import time
 from typing import TYPE_CHECKING, Any
 
 from ._runtime import prepare
+from ._shared import once
 
 # Name to module. `tpuport port` reads this table, one entry a line, to copy only what is used.
 _EXPORTS = {
@@ -287,6 +289,7 @@ def __getattr__(name: str) -> Any:
     return value
 
 
+once("time of the import", time.time_ns)  # a file that is newer is this start's own
 prepare()
 if os.environ.get("TPUPORT_CHECKPOINT_DIR") and importlib.util.find_spec(f"{__name__}._resume"):
     importlib.import_module(f"{__name__}._resume").current_run("import")

@@ -9,6 +9,8 @@ import tempfile
 from collections.abc import Iterator
 from typing import Any
 
+PARTIAL = ".saving-"
+
 
 @contextlib.contextmanager
 def replacing(target: Any) -> Iterator[Any]:
@@ -36,6 +38,6 @@ def _folder_beside(target: Any) -> str | None:
     if os.path.exists(target) and not (os.path.isfile(target) and os.access(target, os.W_OK)):
         return None
     try:
-        return tempfile.mkdtemp(prefix=".saving-", dir=os.path.dirname(os.path.realpath(target)))
+        return tempfile.mkdtemp(prefix=PARTIAL, dir=os.path.dirname(os.path.realpath(target)))
     except OSError:
         return None  # torch's own error says what is wrong with the path

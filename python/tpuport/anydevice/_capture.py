@@ -7,15 +7,19 @@ its kind.
 from __future__ import annotations
 
 import argparse
+import csv
+import functools
 import io
 import types
 from collections import defaultdict, deque
-from collections.abc import Iterator
-from typing import Any, Callable, NamedTuple
+from collections.abc import Container, Iterator
+from typing import Any, NamedTuple
 
-from . import _jax_state
+from . import _jax_state, _tables
+from ._baseline import Baseline
+from ._contents import checksum, is_large
+from ._file_handles import handle_node
 from ._leaves import leaf_node
-from ._messages import warn
 from ._numbers import is_deferred
 from ._optional import data, torch
 from ._ownership import (
@@ -29,7 +33,7 @@ from ._ownership import (
     outer_names,
     outer_values,
 )
-from ._positions import Position
+from ._positions import LOADER_PARTS, Position
 from ._runtime import backend
 from ._xla_mesh import mesh
 
@@ -37,30 +41,12 @@ Node = Any
 SCHEDULERS = (torch.optim.lr_scheduler.LRScheduler, torch.optim.lr_scheduler.ReduceLROnPlateau)
 OPEN_CLASSES = (
     *(torch.nn.Module, torch.optim.Optimizer, *SCHEDULERS, data.Dataset, data.Sampler),
-    *(data.DataLoader, argparse.Namespace, types.SimpleNamespace),
+    *(data.DataLoader, argparse.Namespace, types.SimpleNamespace, csv.DictWriter),
 )
 SEQUENCES = (list, tuple, deque, set, frozenset)
 
 _DEEPEST = 100
-_LOADER_PARTS = ("generator", "sampler", "batch_sampler", "dataset", "collate_fn")
 _WEIGHTS = ("_parameters", "_buffers", "_modules")
-_SMALL = 1000  # elements of a global container that is saved even if it looks unchanged
-
-
-class Baseline:
-    """How things stood when the outermost loop was reached.
-
-    A value that training has not changed since is a setting, which the next run may choose anew.
-    """
-
-    def __init__(self) -> None:
-        self.is_open = True
-        self.members: dict[tuple[int, Any], Any] = {}
-        self.objects: dict[int, object] = {}
-        self.reported: set[type] = set()
-        # Of a JAX program: the shapes of its arrays, and for each class of tree its size and maker.
-        self.shapes: list[list[int]] = []
-        self.builders: dict[str, tuple[int | None, Callable[..., Any] | None]] = {}
 
 
 class _Place(NamedTuple):
@@ -86,6 +72,17 @@ class Capture:
         self._seen: dict[int, tuple[int, object]] = {}
         self._unfetched: list[Node] = []
         self._jax_arrays = 0
+        self._older: Container[int] | None = None
+        self.lost: list[str] = []  # what a resumed run would lack
+
+    def seen(self) -> Container[int]:
+        """The `id` of each thing that `watch_new` could take for new."""
+        return {key for key, (_, value) in self._seen.items() if self._is_watchable(value)}
+
+    def watch_new(self, values: dict[str, Any], older: Container[int]) -> None:
+        """Has the baseline watch the large things in here whose `id` is not among the older."""
+        self._older = older
+        self.variables(values)
 
     def variables(self, values: dict[str, Any]) -> list[Node]:
         return [[name, self._node(value, _Place(name))] for name, value in values.items()]
@@ -121,14 +118,21 @@ class Capture:
             return {"is": "unbound"}
         if id(value) in self._seen:
             return {"ref": self._seen[id(value)][0]}
+        if id(value) in self._baseline.elsewhere:
+            return {"is": "unbound"}
         if place.depth > _DEEPEST:
-            return self._lost(value, place, f"lies more than {_DEEPEST} objects deep")
+            return self._lost(place, f"lies more than {_DEEPEST} objects deep")
         number = len(self._seen)
         self._seen[id(value)] = number, value
         if self._baseline.is_open:
             self._baseline.objects[id(value)] = value
         earlier_arrays = self._jax_arrays
-        node = leaf_node(value) or self._branch(value, place)
+        node = (
+            self._unchanged(value, place)
+            or leaf_node(value)
+            or handle_node(value)
+            or self._branch(value, place)
+        )
         if self._baseline.is_open and self._jax_arrays > earlier_arrays:
             # Each step replaces JAX's arrays, and the first ones must not stay on the device.
             del self._baseline.objects[id(value)]
@@ -136,6 +140,41 @@ class Capture:
         is_original = id(value) in self._baseline.objects or id(value) in self._listed
         node.update(id=number, original=is_original)
         return node
+
+    def _unchanged(self, value: Any, place: _Place) -> Node:
+        """The node of what the next run's set-up makes again, such as the data set; else None."""
+        if _is_mapped(value):
+            value.flush()  # so that the next write moves the file's time
+            return {"is": "opaque"}
+        if place.in_weights or place.is_whole:
+            return None
+        watched = self._baseline.watched(value)
+        is_new = self._baseline.is_open or not (self._older is None or id(value) in self._older)
+        if watched is None and is_new and self._is_watchable(value):
+            watched = self._baseline.watch(value, place.path)
+        elif watched is None or (
+            self._older is None and watched.has_changed(not self._with_weights)
+        ):
+            return None
+        if _jax_state.is_array(value):
+            if self._baseline.is_open or value.is_deleted():
+                return self._jax_array(value)
+        elif not watched.is_known():
+            return None
+        fingerprint = watched.fingerprint() if self._with_weights else None
+        return {"is": "unchanged", "name": watched.name, "fingerprint": fingerprint}
+
+    def _is_watchable(self, value: object) -> bool:
+        if is_large(value):
+            return True
+        if isinstance(value, (dict, *SEQUENCES, *OPEN_CLASSES, torch.Tensor, Position)):
+            return False
+        if isinstance(value, Iterator):
+            is_followed = any(value is followed for followed in self._followed)
+            return type(value).__module__ in ("builtins", "itertools") and not is_followed
+        return may_hide_state(value) and not (
+            hasattr(type(value), "load_state_dict") or _holds_module(value)
+        )
 
     def _branch(self, value: Any, place: _Place) -> Node:
         if isinstance(value, torch.Tensor):
@@ -151,6 +190,10 @@ class Capture:
             return self._sequence(value, place)
         if (parts := _jax_state.parts_of(value)) is not None:
             return self._parts(value, parts, place)
+        if isinstance(value, functools.partial):
+            bound = {"func": value.func, "args": value.args, "keywords": value.keywords}
+            inner = place.at("")._replace(is_whole=False)
+            return {"is": "partial", "parts": {k: self._node(v, inner) for k, v in bound.items()}}
         if isinstance(value, types.MethodType):
             return {"is": "method", "of": self._node(value.__self__, place), "name": value.__name__}
         if isinstance(value, (types.FunctionType, type, types.ModuleType)):
@@ -161,7 +204,7 @@ class Capture:
         if torch.nn.parameter.is_lazy(tensor) or tensor.is_meta:
             return {"is": "opaque"}
         if tensor.is_quantized or tensor.layout not in (torch.strided, torch.sparse_coo):
-            return self._lost(tensor, place, "is a kind of tensor that cannot be saved")
+            return self._lost(place, "is a kind of tensor that cannot be saved")
         node = {
             "is": "tensor",
             "shape": list(tensor.shape),
@@ -234,18 +277,6 @@ class Capture:
         first = self._baseline.members.get((id(owner), key), MISSING)
         return {"is": "setting", "value": value} if _same(first, value) else value
 
-    def _data_member(self, owner: object, key: str, value: Any, place: _Place) -> Node:
-        """Bulk that is usually only read is saved once it is seen to have changed."""
-        if not _is_bulk(value) or id(value) in self._seen:
-            return self._member(owner, key, value, place)
-        size = len(value) if isinstance(value, (dict, *SEQUENCES)) else None
-        sign = (id(value), size, getattr(value, "_version", None))
-        if self._baseline.is_open:
-            self._baseline.members[id(owner), key] = sign
-            self._baseline.objects[id(value)] = value
-        is_unchanged = self._baseline.members.get((id(owner), key), sign) == sign
-        return {"is": "opaque"} if is_unchanged else self._node(value, place)
-
     def _code(self, code: Any, place: _Place) -> Node:
         """The state of the user's function is in the outer variables that it uses."""
         is_module = isinstance(code, types.ModuleType)
@@ -264,15 +295,18 @@ class Capture:
                 for name, value in outer_values(code).items()
                 if name in assigned or not (type(value) in PLAIN or value is MISSING)
             }
+            members.update((k, v) for k, v in vars(code).items() if not k.startswith("_"))
         elif hasattr(code, "__wrapped__") and not is_module:
             members = {"__wrapped__": code.__wrapped__}
         node["members"] = [
-            [name, self._data_member(code, name, value, _Place(name, place.depth + 1))]
+            [name, self._member(code, name, value, _Place(name, place.depth + 1))]
             for name, value in members.items()
         ]
         return node
 
     def _instance(self, value: Any, place: _Place) -> Node:
+        if _tables.is_table(value):
+            return {"is": "table", "parts": self._node(_tables.parts_of(value), place.at(""))}
         kind = type(value)
         is_known = isinstance(value, OPEN_CLASSES) or name_of(kind) in STATE_ATTRIBUTES
         is_open = is_known or is_users(kind.__module__) or _jax_state.has_open_attributes(value)
@@ -282,7 +316,8 @@ class Capture:
             state = self._node(value.state_dict(), inner)
             return {"is": "stateful", "class": name_of(kind), "state": state}
         members = attributes_of(value)
-        if not is_open and not any(isinstance(m, torch.nn.Module) for m in members.values()):
+        is_plain = bool(members) and not isinstance(value, Iterator)
+        if not (is_open or _holds_module(value) or (is_plain and self._has_changed(value))):
             return self._closed(value, place)
         return {
             "is": "object",
@@ -300,33 +335,37 @@ class Capture:
         elif names := STATE_ATTRIBUTES.get(name_of(type(owner))):
             members = {name: members[name] for name in names if name in members}
         elif isinstance(owner, data.DataLoader):
-            members = {name: members[name] for name in _LOADER_PARTS if name in members}
+            members = {name: members[name] for name in LOADER_PARTS if name in members}
         elif isinstance(owner, torch.nn.Module):
             members = _module_members(owner, members)
-        is_data = isinstance(owner, (data.Dataset, data.Sampler, data.DataLoader))
         nodes = []
         for name, value in members.items():
             inner = place.at(f".{name}")
             if name in _WEIGHTS:
                 inner = place.at("")._replace(in_weights=True, is_whole=True)
-            member = self._data_member if is_data else self._member
-            nodes.append([name, member(owner, name, value, inner)])
+            nodes.append([name, self._member(owner, name, value, inner)])
         return nodes
 
     def _closed(self, value: object, place: _Place) -> Node:
+        kind = name_of(type(value))
         if isinstance(value, Iterator) and not isinstance(value, io.IOBase):
-            if not any(value is followed for followed in self._followed):
-                return self._lost(
-                    value, place, "is an iterator without anydevice.tracked around it"
-                )
-        elif may_hide_state(value) or type(value).__name__ == "ndarray":
-            return self._lost(value, place, f"is a {name_of(type(value))} that cannot be saved")
-        return {"is": "opaque", "class": name_of(type(value))}
+            if not (_is_spent(value) or any(value is followed for followed in self._followed)):
+                return self._lost(place, "is an iterator without anydevice.tracked around it")
+        elif type(value).__module__ in ("queue", "multiprocessing.queues"):
+            return self._lost(place, "is a queue, whose other end cannot be saved")
+        elif type(value).__name__ == "ndarray" or self._has_changed(value):
+            return self._lost(place, f"is a {kind} that cannot be saved")
+        return {"is": "opaque", "class": kind}
 
-    def _lost(self, value: object, place: _Place, reason: str) -> Node:
-        if type(value) not in self._baseline.reported:
-            self._baseline.reported.add(type(value))
-            warn(f"`{place.path}` {reason}, so a resumed run has it as the script first makes it")
+    def _has_changed(self, value: object) -> bool:
+        """Of a library's object. One that cannot be copied is a connection or an open file."""
+        if not may_hide_state(value):
+            return False
+        watched = self._baseline.watched(value)
+        return checksum(value) is not None if watched is None else watched.is_known()
+
+    def _lost(self, place: _Place, reason: str) -> Node:
+        self.lost.append(f"`{place.path}` {reason}")
         return {"is": "opaque"}
 
 
@@ -334,20 +373,17 @@ def _same(one: Any, other: Any) -> bool:
     return type(one) is type(other) and bool(one == other)
 
 
-def _is_bulk(value: Any) -> bool:
-    if isinstance(value, (dict, *SEQUENCES)):
-        # An order of samples may be shuffled in place, which nothing shows. Names are not state.
-        first = next(iter(value), None)
-        is_order = isinstance(value, list) and type(first) is int
-        is_names = isinstance(value, (list, tuple)) and isinstance(first, (str, tuple))
-        return not is_order and (len(value) > _SMALL or is_names)
-    if type(value).__module__.startswith("pandas."):
-        return True
-    if isinstance(value, torch.Tensor):
-        return not value.requires_grad and value.numel() > _SMALL
-    is_array = type(value).__name__ in ("ndarray", "memmap") or _jax_state.is_array(value)
-    is_order = type(value).__name__ == "ndarray" and value.ndim == 1 and value.dtype == "int64"
-    return is_array and value.size > (_SMALL**2 * 10 if is_order else _SMALL)
+def _holds_module(value: object) -> bool:
+    return any(isinstance(member, torch.nn.Module) for member in attributes_of(value).values())
+
+
+def _is_mapped(value: Any) -> bool:
+    """Its content is that of a file, which is saved as a file if it changes."""
+    return type(value).__name__ == "memmap" and value.filename is not None and value.mode != "c"
+
+
+def _is_spent(iterator: object) -> bool:
+    return isinstance(iterator, types.GeneratorType) and iterator.gi_frame is None
 
 
 def _module_members(module: torch.nn.Module, members: dict[str, Any]) -> dict[str, Any]:

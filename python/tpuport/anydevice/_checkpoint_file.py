@@ -6,12 +6,16 @@ import ctypes
 import hashlib
 import json
 import os
+import re
 import struct
 from typing import Any, BinaryIO
 
 from ._optional import torch
 
-FORMAT = 1
+FORMAT = 2
+# Folders beside the checkpoints: the contents of the script's files, and what a resume replaced.
+STORED, REPLACED = "stored-files", "replaced-files"
+
 _MAGIC = b"TPUPORT\n"
 _PREFIX = struct.Struct("<8sIQ")  # magic, format, length of the document
 _DIGEST_SIZE = hashlib.sha256().digest_size
@@ -31,6 +35,11 @@ def mismatch(what: str) -> CheckpointError:
         f"the checkpoint is of a different model or program: {what}. It was left as it is. "
         "Run the program that wrote it, or choose another checkpoint folder."
     )
+
+
+def is_own_name(name: str) -> bool:
+    """Within a checkpoint folder, into which the script may write too."""
+    return name in (STORED, REPLACED) or bool(re.match(r"checkpoint-.*\.ckpt$|\.(lock|part)", name))
 
 
 def memory_of(tensor: torch.Tensor) -> memoryview:
@@ -64,9 +73,9 @@ def read(path: str) -> Any:
         _check_digest(file)
         file.seek(0)
         _, version, length = _PREFIX.unpack(file.read(_PREFIX.size))
-        if version != FORMAT:
+        if version > FORMAT:
             raise CheckpointError(
-                f"{path} has format {version}, and this anydevice reads format {FORMAT}. "
+                f"{path} has format {version}, and this anydevice reads up to format {FORMAT}. "
                 "Upgrade tpuport and port again, or choose another checkpoint folder."
             )
 
@@ -82,6 +91,16 @@ def read(path: str) -> Any:
             return tensor
 
         return json.loads(file.read(length), object_hook=take_back)
+
+
+def stored_files(path: str) -> dict[str, int]:
+    """The size of each stored file that the checkpoint needs, by its hash. Nothing is checked."""
+    try:
+        with open(path, "rb") as file:
+            _, _, length = _PREFIX.unpack(file.read(_PREFIX.size))
+            return dict(json.loads(file.read(min(length, os.path.getsize(path))))["stored"])
+    except (struct.error, ValueError, LookupError, TypeError):
+        return {}
 
 
 def _check_digest(file: BinaryIO) -> None:

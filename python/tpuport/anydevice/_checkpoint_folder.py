@@ -14,16 +14,22 @@ import re
 import sys
 import threading
 import uuid
-from typing import Any
+from typing import Any, Callable, TypeVar
 
 from . import _checkpoint_file
-from ._checkpoint_file import CheckpointError, DamagedError
-from ._checkpoint_parts import has_only_pieces, joined, only_pieces
+from ._checkpoint_file import REPLACED, STORED, CheckpointError, DamagedError, stored_files
+from ._checkpoint_parts import has_only_pieces, joined, only_pieces, take_own
+from ._file_events import unheard
+from ._file_store import Store
 from ._messages import warn
 from ._slice import Place, is_launched
 from ._team import team
 
+T = TypeVar("T")
+
 _KEPT = 3
+_MOST_FAILURES = 3  # in a row
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 _NAME = re.compile(r"checkpoint-([0-9]{10})(?:\.part-[0-9]+-of-([1-9][0-9]*))?\.ckpt")
 
 
@@ -36,11 +42,16 @@ class Folder:
         self.path = os.path.abspath(path)
         self._place = team().place
         self._partial = f"{_suffix(self._place)}.partial-"
+        self.store = self._store_of(self._place.rank)
+        self.replaced = os.path.join(self.path, REPLACED)
         self._damaged: set[int] = set()
+        self._given_up: set[int] = set()  # the ends of a training that goes on after all
+        self._needs: dict[str, dict[str, int]] = {}  # the stored files of each checkpoint file
         self._read: tuple[int, Any] | None = None
         self._latest = 0  # the highest number that this run has seen or written
         self._writer: threading.Thread | None = None
-        self._failure: Exception | None = None
+        self._failure: Exception | None = None  # of the last save
+        self._failures = 0
 
     def file(self, number: int, place: Place | None = None) -> str:
         """By default, the one that this process writes."""
@@ -53,24 +64,45 @@ class Folder:
 
     def peek(self) -> tuple[int, Any] | None:
         """The number and document of the newest whole checkpoint."""
+        whole = {}
         for number, count in sorted(self._counts().items(), reverse=True):
+            files = [self.file(number, Place(index, count)) for index in range(count)]
+            if number not in self._damaged | self._given_up and all(map(os.path.exists, files)):
+                whole[number] = files
+        # A copy of the folder that was cut short may lack the newest one's stored files.
+        best = next((number for number in whole if self._has_stored(whole[number])), None)
+        for number in sorted(whole, key=lambda one: best is not None and one > best):
             if self._read is not None and self._read[0] == number:
                 return self._read
-            files = [self.file(number, Place(index, count)) for index in range(count)]
-            if number not in self._damaged and all(map(os.path.exists, files)):
-                try:
-                    self._read = number, self._read_parts(files)
-                    return self._read
-                except DamagedError as error:
-                    self._damaged.add(number)
-                    warn(f"{files[0]} is damaged ({error}), so it is passed over")
+            try:
+                self._read = number, self._read_parts(whole[number])
+                return self._read
+            except DamagedError as error:
+                self._damaged.add(number)
+                warn(f"{whole[number][0]} is damaged ({error}), so it is passed over")
         return None
+
+    def give_up(self, number: int) -> tuple[int, Any] | None:
+        """The checkpoint before this one, which the next save removes."""
+        self._given_up.add(number)
+        earlier, self._read = self.peek(), None
+        return earlier
+
+    def is_in_use(self) -> bool:
+        """By another process."""
+        try:
+            os.close(self._lock(flags=0))
+        except CheckpointError:
+            return True
+        except OSError:
+            pass
+        return False
 
     def claim(self) -> tuple[int, Any] | None:
         """Take the folder for this process, and hand over its newest whole checkpoint."""
         try:
             os.makedirs(self.path, exist_ok=True)
-            self._lock()
+            self._lock(os.O_CREAT)
             for name in os.listdir(self.path):
                 if name.startswith(self._partial):
                     os.remove(os.path.join(self.path, name))
@@ -89,12 +121,28 @@ class Folder:
     def is_writing(self) -> bool:
         return self._writer is not None and self._writer.is_alive()
 
-    def add(self, document: Any) -> None:
-        """Start to write a checkpoint, on another thread."""
+    def has_failed(self) -> bool:
+        return self._failure is not None and not self.is_writing()
+
+    def add(self, describe: Callable[[], Any], may_stop: bool) -> None:
+        """Start to write the checkpoint that `describe` gives, on another thread."""
         has_written = self.wait() is not None
         with contextlib.suppress(ConnectionError):
-            if not all(team().gather(int(has_written))) and self._place.size > 1:
-                self._damaged.add(self._latest)  # so it takes the place of no whole one
+            has_written = all(team().gather(int(has_written)))
+        self._failures = 0 if has_written else self._failures + 1
+        if not has_written and self._place.size > 1:
+            self._damaged.add(self._latest)  # so it takes the place of no whole one
+        if self._failures >= _MOST_FAILURES and may_stop:
+            raise CheckpointError(
+                f"{self._failures} checkpoints in a row could not be written to {self.path}, so "
+                "training stops. Make room there, and run the same command again."
+            )
+        self._failure = None
+        try:
+            document = self._with_room(describe)
+        except OSError as error:
+            self._fail(error)
+            return
         self._writer = threading.Thread(target=self._write, args=(document,), name="checkpoint")
         self._writer.start()
 
@@ -102,10 +150,25 @@ class Folder:
         """Wait for the writer, and give the file if it wrote one."""
         if self._writer is not None:
             self._writer.join()
-        failure, self._failure = self._failure, None
-        if failure is not None and not isinstance(failure, OSError):
-            raise failure
-        return self.file(self._latest) if failure is None else None
+        if self._failure is not None and not isinstance(self._failure, OSError):
+            raise self._failure
+        return self.file(self._latest) if self._failure is None else None
+
+    def _store_of(self, rank: int) -> Store:
+        return Store(os.path.join(self.path, STORED, str(rank)))
+
+    def _needs_of(self, file: str) -> dict[str, int]:
+        if file not in self._needs:
+            self._needs[file] = stored_files(file)
+        return self._needs[file]
+
+    def _has_stored(self, files: list[str]) -> bool:
+        stores = map(self._store_of, itertools.count())
+        return all(
+            store.has(name, size)
+            for file, store in zip(files, stores)
+            for name, size in self._needs_of(file).items()
+        )
 
     def _counts(self) -> dict[int, int]:
         """How many parts each checkpoint should have, by its number."""
@@ -115,7 +178,10 @@ class Folder:
     def _read_parts(self, files: list[str]) -> Any:
         own = _checkpoint_file.read(files[self._place.rank % len(files)])
         if has_only_pieces(own):
-            own = _checkpoint_file.read(files[0])
+            own, part = _checkpoint_file.read(files[0]), own
+            take_own(own, part)
+        if self._place.rank >= len(files):
+            take_own(own, None)
         others = map(_checkpoint_file.read, files[1:])
         # The processes of `launch` each have a document of their own.
         return joined(own, itertools.takewhile(has_only_pieces, others))
@@ -133,56 +199,90 @@ class Folder:
             f"another run is using {self.path}. Stop it, or choose another checkpoint folder."
         )
 
-    def _lock(self) -> None:
+    def _lock(self, flags: int) -> int:
         """A POSIX lock ends with the process, and the workers that it forks do not inherit it."""
         path = os.path.join(self.path, f".lock{_suffix(self._place)}")
-        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+        descriptor = os.open(path, os.O_RDWR | flags, 0o666)
         if sys.platform == "win32":
-            return
+            return descriptor
         import fcntl
 
         try:
             fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except OSError as error:
             if error.errno in (errno.EACCES, errno.EAGAIN):
+                os.close(descriptor)
                 raise self._in_use() from None
+        return descriptor
 
     def _write(self, document: Any) -> None:
-        partial = os.path.join(self.path, self._partial + uuid.uuid4().hex)
         try:
             if self._place.rank > 0 and not is_launched():
                 document = only_pieces(document)
+            with unheard():
+                self._with_room(lambda: self._publish(document))
+        except Exception as error:
+            self._fail(error)
+
+    def _fail(self, error: Exception) -> None:
+        self._failure = error
+        if self._place.size > 1:
+            self._latest += 1  # the others have used this number
+        if isinstance(error, OSError):
+            warn(f"cannot write a checkpoint to {self.path} ({error.strerror}); the last is kept")
+
+    def _with_room(self, write: Callable[[], T]) -> T:
+        """On a full disk, all checkpoints but the newest give way."""
+        try:
+            return write()
+        except OSError as error:
+            with unheard():
+                if error.errno not in _NO_ROOM or not self._remove_older(kept=1):
+                    raise
+        return write()
+
+    def _publish(self, document: Any) -> None:
+        partial = os.path.join(self.path, self._partial + uuid.uuid4().hex)
+        try:
+            self.store.sync()
             with open(partial, "xb") as file:
                 _checkpoint_file.write(file, document)
                 file.flush()
                 os.fsync(file.fileno())
-            self._publish(partial)
-        except Exception as error:
-            self._failure = error
-            if self._place.size > 1:
-                self._latest += 1  # the others have used this number
+            # A bucket has no locks between machines, but another run's checkpoints give it away.
+            if max(self._own_numbers(), default=0) > self._latest:
+                raise self._in_use()
+            os.rename(partial, self.file(self._latest + 1))
+        finally:
             with contextlib.suppress(OSError):
                 os.remove(partial)
-            if isinstance(error, OSError):
-                warn(
-                    f"cannot write a checkpoint to {self.path} ({error.strerror}); "
-                    "the earlier ones are kept"
-                )
-
-    def _publish(self, partial: str) -> None:
-        numbers = sorted(n for n in self._counts() if os.path.exists(self.file(n)))
-        # A bucket has no locks between machines, but another run's checkpoints give it away.
-        if max(numbers, default=0) > self._latest:
-            raise self._in_use()
-        os.rename(partial, self.file(self._latest + 1))
         self._latest += 1
+        self._needs[self.file(self._latest)] = document["stored"]
         with contextlib.suppress(OSError):  # not every file system can sync a folder
             descriptor = os.open(self.path, os.O_RDONLY)
             try:
                 os.fsync(descriptor)
             finally:
                 os.close(descriptor)
-        whole = [number for number in numbers if number not in self._damaged]
-        for number in whole[: 1 - _KEPT]:
-            with contextlib.suppress(OSError):
-                os.remove(self.file(number))
+        for number in self._given_up:
+            self._remove(number)
+        self._remove_older(_KEPT)
+
+    def _own_numbers(self) -> list[int]:
+        return sorted(number for number in self._counts() if os.path.exists(self.file(number)))
+
+    def _remove(self, number: int) -> None:
+        self._needs.pop(self.file(number), None)
+        with contextlib.suppress(OSError):
+            os.remove(self.file(number))
+
+    def _remove_older(self, kept: int) -> bool:
+        """Gives whether there were any. The stored files that only they needed go too."""
+        numbers = [n for n in self._own_numbers() if n not in self._damaged | self._given_up]
+        for number in numbers[:-kept]:
+            self._remove(number)
+        # Those of a run with another number of processes stay, and so must their files.
+        places = {n: Place(self._place.rank, count) for n, count in self._counts().items()}
+        files = filter(os.path.exists, (self.file(n, place) for n, place in places.items()))
+        self.store.collect({name for file in files for name in self._needs_of(file)})
+        return len(numbers) > kept

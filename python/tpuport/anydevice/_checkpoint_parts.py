@@ -14,6 +14,7 @@ from ._optional import torch
 
 _PIECES = "pieces"
 _OF_OTHER_HOST = "pieces of a host"
+_OWN = ("disk", "workers")
 
 
 def _split_tensors(value: Any) -> Iterator[dict[str, Any]]:
@@ -26,7 +27,19 @@ def _split_tensors(value: Any) -> Iterator[dict[str, Any]]:
 
 
 def only_pieces(document: Any) -> Any:
-    return {_OF_OTHER_HOST: [node[_PIECES] for node in _split_tensors(document)]}
+    """And what is this host's own: its files, and its loaders' workers."""
+    return {
+        _OF_OTHER_HOST: [node[_PIECES] for node in _split_tensors(document)],
+        "stored": document["stored"],
+        "stages": [{key: stage.get(key) for key in _OWN} for stage in document["stages"]],
+    }
+
+
+def take_own(document: Any, part: Any) -> None:
+    """Gives the first host's document what another host's part holds; nothing if that is None."""
+    stages = (part or {}).get("stages") or [dict.fromkeys(_OWN)] * len(document["stages"])
+    for stage, own in zip(document["stages"], stages):
+        stage.update(own)
 
 
 def has_only_pieces(part: Any) -> bool:

@@ -22,8 +22,24 @@ _WORDS = struct.Struct("<625I")
 with contextlib.suppress(ImportError):
     import numpy  # noqa: F401
 
-# A loader with persistent workers draws their seed only once, so which have is a part of the state.
-started_loaders: list[str] = []
+
+class _Passes:
+    """How many each source of data has begun, where its next one depends on that."""
+
+    def __init__(self) -> None:
+        self._counts: dict[str, int] = {}
+
+    def get(self) -> dict[str, int]:
+        """Never changed in place."""
+        return self._counts
+
+    def set(self, counts: dict[str, int] | list[str]) -> None:
+        if isinstance(counts, list):  # format 1 says only which have begun
+            counts = {name.rpartition(", number")[0]: 1 for name in counts}
+        self._counts = counts
+
+
+passes_begun = once("passes of loaders", _Passes)
 
 
 class _XlaSeeds:
@@ -70,7 +86,7 @@ class Generators:
 
     @staticmethod
     def of_host() -> Generators:
-        states: dict[str, Any] = {"python": random.getstate(), "loaders": list(started_loaders)}
+        states: dict[str, Any] = {"python": random.getstate(), "loaders": passes_begun.get()}
         if HAS_TORCH:
             states["torch"] = torch.get_rng_state()
         if "numpy" in sys.modules:
@@ -102,7 +118,7 @@ class Generators:
         if "torch" in states:
             torch.set_rng_state(states["torch"])
         random.setstate(states["python"])
-        started_loaders[:] = states["loaders"]
+        passes_begun.set(states["loaders"])
         if "numpy" in states and "numpy" in sys.modules:
             kind, words, *rest = states["numpy"]
             arrays = sys.modules["numpy"]

@@ -18,6 +18,7 @@ Node = Any
 _PROGRESS = (
     *("best", "best_epoch", "best_weights", "wait", "cooldown_counter", "stopped_epoch"),
     *("history", "epoch", "_batches_seen_since_last_saving", "_last_batch_seen"),
+    *("keys", "writer"),
 )
 
 
@@ -31,6 +32,15 @@ def is_array(value: object) -> bool:
     return _is_a(value, "jax", "Array")
 
 
+def numbers_of(array: Any) -> Any:
+    """The array itself, unless it holds JAX's random keys."""
+    jax = sys.modules.get("jax")
+    if jax is None or not is_array(array):
+        return array
+    is_key = jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key)
+    return jax.random.key_data(array) if is_key else array
+
+
 def has_open_attributes(value: object) -> bool:
     """Whether it is an object of Flax NNX, whose state lies in its attributes."""
     return _is_a(value, "flax.nnx", "Pytree", "Object")
@@ -42,8 +52,8 @@ def array_node(array: Any) -> Node:
 
     if array.is_deleted():  # it was donated, so nothing reads it again
         return {"is": "opaque"}
-    is_key = jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key)
-    host = numpy.asarray(jax.random.key_data(array) if is_key else array)
+    numbers = numbers_of(array)
+    host, is_key = numpy.asarray(numbers), numbers is not array
     return {
         "is": "jax array",
         "shape": list(host.shape),

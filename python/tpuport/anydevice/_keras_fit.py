@@ -29,14 +29,16 @@ def fit(model: Any, /, *args: Any, **kwargs: Any) -> Any:
     if isinstance(callbacks, keras.callbacks.CallbackList):
         callbacks = callbacks.callbacks
     callbacks = keras.tree.flatten(callbacks)
-    saver = Saver(run.stages, options, callbacks)
+    with run.stages.resuming():
+        saver = Saver(run.stages, model, options, callbacks)
     # First, so that the others find the restored weights, and are saved as a batch left them.
     options["callbacks"] = [saver, *callbacks]
     if saver.saved is not None:
         options["initial_epoch"] = saver.saved["epoch"] if saver.goes_on else saver.last_epoch
     positional = [options.pop(name) for name in by_position]
     try:
-        return model.fit(*positional, **options)
+        with run.stages.resuming():
+            return model.fit(*positional, **options)
     finally:
         saver.release_data()
         run.stages.notice.stop_listening()

@@ -8,15 +8,18 @@ from typing import Any, Callable
 
 import keras
 
-from ._capture import Baseline
+from ._baseline import Baseline
 from ._checkpoint_file import mismatch
-from ._level import Level, put_back, take_snapshot
+from ._level import Level, put_back, take_baseline, take_snapshot
+from ._ownership import PLAIN
 from ._patching import around
-from ._stages import Stages
+from ._stages import Setup, Stages
 
 
 class Saver(keras.callbacks.Callback):
-    def __init__(self, stages: Stages, options: dict[str, Any], others: list[Any]) -> None:
+    def __init__(
+        self, stages: Stages, model: Any, options: dict[str, Any], others: list[Any]
+    ) -> None:
         super().__init__()
         self._stages = stages
         self._source = options.get("x")
@@ -27,7 +30,7 @@ class Saver(keras.callbacks.Callback):
         self._batches: Any = None
         self.release_data: Callable[[], None] = lambda: None
         self.last_epoch = options.get("epochs", 1)
-        self.saved = saved = stages.take_saved()
+        self.saved = saved = stages.take_saved(_setup(model, options))
         if saved is not None and "epoch" not in saved:
             raise mismatch("it was not made by Keras's `fit`")
         is_open = saved is None or saved["status"] == "under way" or not stages.has_later_saved()
@@ -41,8 +44,7 @@ class Saver(keras.callbacks.Callback):
         data = source if isinstance(source, keras.utils.PyDataset) else None
         self._data = Level(None, lambda: data, None)
         self._whole = Level(None, lambda: (model, others, history, data), None)
-        take_snapshot([self._whole], self._baseline, with_weights=False)
-        self._baseline.is_open = False
+        take_baseline(self._whole, self._baseline)
         self._watch_data()
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
@@ -55,11 +57,13 @@ class Saver(keras.callbacks.Callback):
     def on_train_end(self, logs: Any = None) -> None:
         if self.saved is not None:
             put_back(self.saved["state"], [self._whole], self._baseline)
-            self._stages.skip(self.saved)
+            self._stages.skip()
             return
         status = "finished" if self.model.stop_training else "exhausted"
         self._mark = take_snapshot([self._data], self._baseline, with_weights=True)
-        self._stages.finish(self._stage(status, self._epoch + 1, 0), is_new=True)
+        stage = self._stage(status, self._epoch + 1, 0)
+        stage["ended"] = None if self.model.stop_training else "epochs"
+        self._stages.finish(stage, is_new=True)
 
     def _stage(self, status: str, epoch: int, step: int) -> dict[str, Any]:
         _ = self.model  # which fetches the weights from the training function
@@ -83,7 +87,8 @@ class Saver(keras.callbacks.Callback):
         def begin_epoch(original: Any, batches: Any) -> Any:
             if self._batches is None:
                 self._batches = batches
-                self._stages.start_clock()
+                if self.saved is None:
+                    self._stages.go_on()
             if batches is not self._batches:
                 return original(batches)
             if self.saved is not None:
@@ -101,7 +106,7 @@ class Saver(keras.callbacks.Callback):
                 for step, _, iterator in _steps(begin()):
                     if must_read or step == 0:
                         next(iterator)
-        put_back(self._mark, [self._data], self._baseline)
+        put_back(self._mark, [self._data], self._baseline, is_mark=True)
         begin()
         done = saved["step"] // batches.steps_per_execution
         try:
@@ -110,7 +115,18 @@ class Saver(keras.callbacks.Callback):
         except StopIteration:
             raise mismatch(f"it was made at step {saved['step']} of a longer epoch") from None
         put_back(saved["state"], [self._whole], self._baseline)
+        self._stages.go_on()
         return batches
+
+
+def _setup(model: Any, options: dict[str, Any]) -> Setup:
+    optimizer: Any = getattr(model, "optimizer", None)
+    chosen = {**options, **(optimizer.get_config() if hasattr(optimizer, "get_config") else {})}
+    free = ("epochs", "initial_epoch", "verbose", "name")
+    settings = {k: v for k, v in chosen.items() if type(v) in PLAIN and k not in free}
+    if int(getattr(optimizer, "iterations", 0)):
+        settings = {}  # an earlier `fit` or the script's own resume has advanced them
+    return Setup({"epochs": options.get("epochs", 1)}, settings, {})
 
 
 def _steps(batches: Any) -> Iterator[Any]:

@@ -6,7 +6,9 @@ import enum
 import io
 import random
 import sys
-from datetime import datetime
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from fractions import Fraction
 from pathlib import Path, PurePath
 from typing import Any, Callable
 
@@ -19,19 +21,39 @@ Later = Callable[..., None]  # takes a function and its arguments, to call once 
 
 _READERS: dict[str, Callable[[str], Any]] = {
     "builtins": complex,
-    "datetime": datetime.fromisoformat,
+    "datetime": lambda text: (datetime if " " in text else date).fromisoformat(text),
+    "decimal": Decimal,
+    "fractions": Fraction,
     "torch": lambda text: getattr(torch, text.partition(".")[2]),
 }
+
+
+_BY_FIELDS = {
+    range: ("start", "stop", "step"),
+    timedelta: ("days", "seconds", "microseconds"),
+}
+
+
+def is_generator(value: object) -> bool:
+    generators: Any = sys.modules.get("numpy.random")
+    of_numpy = () if generators is None else (generators.Generator, generators.RandomState)
+    return type(value) is random.Random or isinstance(value, (torch.Generator, *of_numpy))
 
 
 def leaf_node(value: Any) -> Node:
     """The node of a value that holds no other; else None."""
     if isinstance(value, enum.Enum):
         return {"is": "enum", "class": name_of(type(value)), "name": value.name}
-    if isinstance(value, (PurePath, torch.dtype, complex)) or type(value) is datetime:
+    if isinstance(value, (PurePath, torch.dtype, complex, Decimal, Fraction)) or type(value) in (
+        date,
+        datetime,
+    ):
         return {"is": "text", "class": name_of(type(value)), "text": str(value)}
-    if type(value) is bytes:
-        return {"is": "bytes", "data": value}
+    if type(value) in _BY_FIELDS:
+        fields = [getattr(value, name) for name in _BY_FIELDS[type(value)]]
+        return {"is": "fields", "class": type(value).__name__, "fields": fields}
+    if type(value) in (bytes, bytearray):
+        return {"is": "bytes", "data": bytes(value), "changes": type(value) is bytearray}
     if isinstance(value, torch.Generator):
         return {"is": "torch generator", "device": value.device.type, "state": value.get_state()}
     if type(value) is random.Random:
@@ -44,8 +66,6 @@ def leaf_node(value: Any) -> Node:
         state = value.get_state(legacy=False) if is_legacy else value.bit_generator.state
         return {"is": "numpy generator", "legacy": is_legacy, "state": _listed(state)}
     if isinstance(value, (numpy.ndarray, numpy.generic)) and not value.dtype.hasobject:
-        if isinstance(value, numpy.memmap) and not value.flags.writeable:
-            return {"is": "opaque"}
         stream = io.BytesIO()
         numpy.save(stream, value, allow_pickle=False)
         return {
@@ -70,7 +90,15 @@ def _text(node: Node, live: Any, later: Later) -> Any:
 
 
 def _bytes(node: Node, live: Any, later: Later) -> Any:
-    return node["data"]
+    if not node.get("changes"):
+        return node["data"]
+    target = live if isinstance(live, bytearray) and node["original"] else bytearray()
+    later(target.__setitem__, slice(None), node["data"])
+    return target
+
+
+def _fields(node: Node, live: Any, later: Later) -> Any:
+    return next(kind for kind in _BY_FIELDS if kind.__name__ == node["class"])(*node["fields"])
 
 
 def _enum(node: Node, live: Any, later: Later) -> Any:
@@ -122,6 +150,7 @@ def _numpy_generator(node: Node, live: Any, later: Later) -> Any:
 LEAVES = {
     "text": _text,
     "bytes": _bytes,
+    "fields": _fields,
     "enum": _enum,
     "array": _array,
     "jax array": make_array,

@@ -16,21 +16,30 @@ from torch.utils._pytree import tree_map
 
 from ._ownership import is_users
 from ._patching import around, replaced
-from ._resume import current_run, resumable
+from ._resume import Loop, current_run, resumable
+from ._stages import Stages
+from ._workers import loaders_named_by
 
 _END = object()
+_UNLIMITED = 2**62
+# What a callback of Lightning's needs beside its `state_dict`, not to save a step twice.
+_ALSO_KEPT = ("_last_global_step_saved", "_last_checkpoint_saved")
 
 
 def adapt(fit_loop: type) -> None:
     @around(fit_loop, "run")
     def _(original: Callable[[Any], None], loop: Any) -> None:
-        if current_run() is None:
+        run, trainer = current_run(), loop.trainer
+        if run is None:
             original(loop)
-        else:
-            _fit(functools.partial(original, loop), loop)
+            return
+        # Lightning makes its loader for validation late, but keeps it.
+        reloads = trainer.reload_dataloaders_every_n_epochs
+        with loaders_named_by(lambda: trainer.current_epoch // reloads if reloads else 0):
+            _fit(functools.partial(original, loop), loop, run.stages)
 
 
-def _fit(run: Callable[[], None], loop: Any) -> None:
+def _fit(run: Callable[[], None], loop: Any, stages: Stages) -> None:
     trainer = loop.trainer
     loop.setup_data()
     training = (
@@ -41,20 +50,28 @@ def _fit(run: Callable[[], None], loop: Any) -> None:
         trainer.precision_plugin,
         trainer.datamodule,
         _Progress(trainer),
+        *(_Rows(logger.experiment) for logger in trainer.loggers if _buffers_rows(logger)),
     )
     loaders = _loaders(loop)
-    epochs: Any = resumable(state=lambda: (training, loaders))
+    last_epoch, last_step = (
+        _UNLIMITED if limit in (None, -1) else limit
+        for limit in (trainer.max_epochs, trainer.max_steps)
+    )
+    epochs: Any = resumable(
+        state=lambda: (training, loaders), length=lambda: (last_epoch, last_step)
+    )
     start_epoch, run_epoch, end = loop.on_advance_start, loop.epoch_loop.run, loop.on_run_end
 
     def begin_epoch() -> None:
-        if not epochs.running():
+        if not epochs.running() or trainer.current_epoch >= last_epoch:
             raise StopIteration
         start_epoch()
 
     def draw(fetcher: Any) -> Generator[Any, None, None]:
         """Begins at the first draw, when Lightning has reset its counters and its loaders."""
         draws = iter(functools.partial(next, fetcher), _END)
-        yield from resumable(draws, state=lambda: (training, loaders))
+        batches = resumable(draws, state=lambda: (training, loaders))
+        yield from _watched(batches, loop, last_step, stages)
 
     def run_batches(fetcher: Any) -> None:
         if not hasattr(fetcher, "prefetch_batches"):  # training_step draws the batches itself
@@ -66,7 +83,7 @@ def _fit(run: Callable[[], None], loop: Any) -> None:
             run_epoch(fetcher)
 
     def finish() -> None:
-        epochs.finish()
+        epochs.finish(midway=trainer.should_stop or trainer.global_step >= last_step)
         end()
 
     _take_sigterm_back(trainer)
@@ -75,6 +92,20 @@ def _fit(run: Callable[[], None], loop: Any) -> None:
         hooks.enter_context(replaced(loop.epoch_loop, "run", run_batches))
         hooks.enter_context(replaced(loop, "on_run_end", finish))
         run()
+
+
+def _watched(batches: Loop[Any], loop: Any, last_step: int, stages: Stages) -> Iterator[Any]:
+    step = loop.trainer.global_step
+    for batch in batches:
+        try:
+            yield batch
+        except GeneratorExit:
+            if loop.epoch_loop.batch_progress.is_last_batch:  # Lightning draws no further
+                batches.finish()
+            raise
+        if step != loop.trainer.global_step == last_step - 1:
+            stages.hurry()  # a longer training goes on from before the last step
+        step = loop.trainer.global_step
 
 
 def _loaders(loop: Any) -> tuple[Any, ...]:
@@ -112,10 +143,30 @@ class _Copied:
         self._callback = callback
 
     def state_dict(self) -> Any:
-        return tree_map(lambda leaf: leaf, self._callback.state_dict())
+        own = vars(self._callback)
+        state = tree_map(lambda leaf: leaf, self._callback.state_dict())
+        return {**state, **{name: own[name] for name in _ALSO_KEPT if name in own}}
 
     def load_state_dict(self, state: Any) -> None:
-        self._callback.load_state_dict(state)
+        vars(self._callback).update({name: state[name] for name in _ALSO_KEPT if name in state})
+        self._callback.load_state_dict({k: v for k, v in state.items() if k not in _ALSO_KEPT})
+
+
+def _buffers_rows(logger: Any) -> bool:
+    return any(kind.__name__ == "CSVLogger" for kind in type(logger).__mro__)
+
+
+class _Rows:
+    """Those that a CSVLogger has yet to write, and the columns of its file."""
+
+    def __init__(self, writer: Any) -> None:
+        self._writer = writer
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: list(getattr(self._writer, name)) for name in ("metrics", "metrics_keys")}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        vars(self._writer).update(state)
 
 
 class _Progress:

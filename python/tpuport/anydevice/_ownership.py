@@ -17,15 +17,18 @@ PLAIN = frozenset({type(None), bool, int, float, str})
 # Their objects write output, or do not change.
 _STATELESS = {
     *("accelerate", "lightning", "lightning_fabric", "pytorch_lightning"),
-    *("albumentations", "clearml", "comet_ml", "cv2", "datasets", "h5py", "loguru"),
+    *("clearml", "comet_ml", "cv2", "datasets", "h5py", "loguru"),
     *("absl", "clu", "flax", "jax", "jaxlib", "keras", "ml_collections", "optax", "orbax"),
     "tensorflow",
     *("matplotlib", "mlflow", "neptune", "numpy", "omegaconf", "tpuport", "PIL", "rich", "scipy"),
     *("sentencepiece", "tensorboard", "tensorboard_logger", "tensorboardX", "tiktoken", "timm"),
     *("tokenizers", "torch", "torch_xla", "torchvision", "tqdm", "transformers", "visdom", "wandb"),
 }
+# These parts of them draw from generators of their own.
+_RANDOM_PARTS = ("scipy.stats.", "torch.quasirandom.", "transformers.data.")
 # All the state of these classes, which cannot give it themselves.
 STATE_ATTRIBUTES = {
+    "csv:DictWriter": ("fieldnames", "restval", "extrasaction", "writer"),
     "accelerate.accelerator:Accelerator": ("step", "gradient_state", "scaler"),
     "accelerate.state:GradientState": ("sync_gradients",),
     "accelerate.data_loader:DataLoaderShard": ("iteration", "base_dataloader"),
@@ -55,11 +58,17 @@ def is_users(module: str | None) -> bool:
 
 
 def may_hide_state(value: object) -> bool:
-    """For an object that cannot be looked into."""
+    """For an object of a library, which does not say what its state is."""
     module = type(value).__module__ or ""
-    if module in ("queue", "multiprocessing.queues"):  # another thread or process prepares data
-        return True
-    return _is_installed(module) and module.partition(".")[0] not in _STATELESS
+    return _is_installed(module) and (
+        module.partition(".")[0] not in _STATELESS or f"{module}.".startswith(_RANDOM_PARTS)
+    )
+
+
+def is_a_tool(name: str) -> bool:
+    """Whether an object of the class that `name_of` named is one that a script can make again."""
+    package = name.partition(":")[0].partition(".")[0]
+    return package in _STATELESS or package in ("_io", "_csv", "_thread", "threading", "logging")
 
 
 def name_of(definition: Any) -> str:

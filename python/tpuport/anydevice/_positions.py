@@ -4,22 +4,29 @@ from __future__ import annotations
 
 import itertools
 import zlib
-from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from . import _data_state, _workers
 from ._checkpoint_file import CheckpointError, memory_of
-from ._generators import Generators, generators_kept, started_loaders
-from ._messages import warn
+from ._exactness import refuse_other_data
+from ._generators import Generators, generators_kept
 from ._optional import data, torch
 from ._patching import around
+
+LOADER_PARTS = ("generator", "sampler", "batch_sampler", "dataset", "collate_fn")
 
 _MOST_SHUFFLES = 64  # whose generators are remembered, beside those of the first draw
 _MOST_LEAVES = 8  # of an item, in its fingerprint
 _IN_ORDER: tuple[type, ...] = (type(iter(range(0))), type(iter([])), type(iter(())))
 
 _drawing: list[Position] = []  # those that are inside a draw, outermost first
-_persistent: Counter[str] = Counter()  # the loaders whose workers this process has started
+
+
+def is_drawing() -> bool:
+    """Whether the script's code runs on behalf of a loop's data."""
+    return bool(_drawing)
 
 
 class Position:
@@ -34,8 +41,9 @@ class Position:
         # Before the last two draws, since a loader may make each item one draw ahead.
         self._last: deque[tuple[int, Generators]] = deque(maxlen=2)
         self._was_random = False
-        self._leaves: list[tuple[Any, int]] = []
+        self._leaves: list[tuple[Any, int]] | None = []
         self._own_generator: torch.Tensor | None = None
+        self._data_state: dict[str, Any] = {}  # of a loader, as this pass began
         self._stand_ins: dict[str, Any] | None = None  # while it replays: a batch of each loader
         if not lazily:
             self._open()
@@ -68,7 +76,7 @@ class Position:
 
     def release(self) -> None:
         """Lets go of the data, and so of a loader's workers."""
-        self.source, self._iterator, self._leaves = (), None, []
+        self.source, self._iterator, self._leaves = (), None, None
 
     @property
     def can_restart(self) -> bool:
@@ -88,10 +96,11 @@ class Position:
             "shuffles": [[count, states.encode()] for count, states in shuffles.items()],
             "passes": dict(self._passes),
             "own_generator": self._own_generator,
+            "data": self._data_state,
             "fingerprint": self._fingerprint(),
         }
 
-    def replay(self, state: dict[str, Any], name: str) -> Any:
+    def replay(self, state: dict[str, Any], name: str, is_checked: bool = True) -> Any:
         """Go to the position that `state` describes, and give the last item before it."""
         shuffles = {count: Generators.decode(states) for count, states in state["shuffles"]}
         self._passes, self._stand_ins = dict(state["passes"]), {}
@@ -104,13 +113,24 @@ class Position:
         self._last.clear()
         if moves:
             self._leaves = _first_leaves(item)
-        if state["fingerprint"] not in (None, self._fingerprint()):
-            warn(
-                f"{name} does not give the item that it gave before the interruption, so this run "
-                "is not an exact continuation. The data has changed, or its order or augmentation "
-                "comes from a generator that is not saved"
+        if is_checked and state["fingerprint"] not in (None, self._fingerprint()):
+            refuse_other_data(
+                f"{name} does not give the item that it gave before the interruption",
+                "Use the earlier data, and give a seed to whatever orders or augments it",
             )
         return item
+
+    def replay_aside(self, state: dict[str, Any], name: str, is_checked: bool) -> None:
+        """The loader's counters and generators are restored already, and must stay so."""
+        restored = _data_state.get(self._loader_parts())
+        self.replay(state, name, is_checked)
+        _data_state.put(restored, self._loader_parts())
+
+    def _loader_parts(self) -> list[object]:
+        loader = getattr(self.source, "base_dataloader", self.source)
+        if not isinstance(loader, data.DataLoader):
+            return [getattr(self.source, "generator", None)]
+        return _parts_of(loader)
 
     def begin_pass(self, loader: str) -> dict[str, Any] | None:
         """Notes that a loader starts. If a replay needs none of that pass, gives the stand-ins."""
@@ -123,6 +143,7 @@ class Position:
         own = getattr(self.source, "generator", None)
         self._own_generator = own.get_state() if isinstance(own, torch.Generator) else None
         if self.can_restart and not isinstance(self.source, (range, list, tuple)):
+            self._data_state = _data_state.get(self._loader_parts())
             self._shuffles = {-1: Generators.now()}
         self.count, self._iterator = 0, iter(self.source)
         return self._iterator
@@ -138,6 +159,7 @@ class Position:
                 vars(source)["iterable"] = numbers
         if state["own_generator"] is not None:
             vars(source)["generator"].set_state(state["own_generator"])
+        _data_state.put(state.get("data", {}), self._loader_parts())
         if generators is not None:
             generators.install()
         self._open()
@@ -174,7 +196,9 @@ class Position:
             del self._shuffles[count]
 
     def _fingerprint(self) -> int | None:
-        """Of the last item; None if the script has changed it."""
+        """Of the last item; None if the script has changed it, or if it is let go."""
+        if self._leaves is None:
+            return None
         checksum = 0
         for leaf, version in self._leaves:
             if isinstance(leaf, torch.Tensor):
@@ -183,7 +207,8 @@ class Position:
                 dense = leaf.contiguous()
                 checksum = zlib.crc32(memory_of(dense), checksum)
             else:
-                content = repr(leaf).encode() if isinstance(leaf, int) else leaf.tobytes()
+                array = leaf.numpy() if hasattr(leaf, "numpy") else leaf
+                content = repr(leaf).encode() if isinstance(leaf, int) else array.tobytes()
                 checksum = zlib.crc32(content, checksum)
         return checksum
 
@@ -193,15 +218,22 @@ def _first_leaves(item: Any) -> list[tuple[Any, int]]:
     leaves: list[tuple[Any, int]] = []
     pending = [item]
     for value in itertools.islice(pending, 2 * _MOST_LEAVES):
-        if isinstance(value, (list, tuple, dict)):
-            parts = value.values() if isinstance(value, dict) else value
+        if isinstance(value, (list, tuple, Mapping)):
+            parts = value.values() if isinstance(value, Mapping) else value
             pending.extend(itertools.islice(parts, _MOST_LEAVES))
         elif isinstance(value, torch.Tensor):
             if value.is_cpu and value.layout == torch.strided and not value.is_inference():
                 leaves.append((value, value._version))
-        elif type(value) is int or (type(value).__name__ == "ndarray" and value.dtype != object):
+        elif type(value) is int or _holds_numbers(value):
             leaves.append((value, 0))
     return leaves
+
+
+def _holds_numbers(value: Any) -> bool:
+    """Whether it is such an array of NumPy's or TensorFlow's."""
+    if type(value).__name__ == "EagerTensor":
+        return bool(value.dtype.is_numeric)
+    return type(value).__name__ == "ndarray" and value.dtype != object
 
 
 def watch_loaders() -> None:
@@ -209,23 +241,20 @@ def watch_loaders() -> None:
 
     @around(data.DataLoader, "__iter__")
     def begin(original: Any, loader: data.DataLoader[Any]) -> Any:
-        name = _describe(loader)
+        name = _workers.describe(loader)
         answers = [position.begin_pass(name) for position in _drawing]
         stand_ins = next((answer for answer in answers if answer is not None), None)
         if stand_ins is not None and _keeps_nothing_between_passes(loader):
             if name not in stand_ins:
                 stand_ins[name] = next(original(loader))
             return itertools.repeat(stand_ins[name], len(loader))
-        if loader.persistent_workers and loader._iterator is None:
-            _start_workers(original, loader, name)
+        if loader.persistent_workers:
+            return _workers.begin_pass(original, loader)
         return original(loader)
 
 
-def _describe(loader: data.DataLoader[Any]) -> str:
-    dataset = loader.dataset
-    is_sized = hasattr(dataset, "__len__") and not isinstance(dataset, data.IterableDataset)
-    size = f"{len(dataset)} items of " if is_sized else ""
-    return f"the loader of {size}{type(dataset).__name__} in batches of {loader.batch_size}"
+def _parts_of(loader: data.DataLoader[Any]) -> list[object]:
+    return [getattr(loader, name, None) for name in LOADER_PARTS]
 
 
 def _keeps_nothing_between_passes(loader: data.DataLoader[Any]) -> bool:
@@ -233,24 +262,6 @@ def _keeps_nothing_between_passes(loader: data.DataLoader[Any]) -> bool:
     return (
         not isinstance(loader.dataset, data.IterableDataset)
         and not loader.persistent_workers
-        and all(getattr(part, "generator", None) is None for part in (loader, *samplers))
+        and not _data_state.has_generator(_parts_of(loader))
         and all(part is None or type(part).__module__.startswith("torch.") for part in samplers)
-    )
-
-
-def _start_workers(original: Any, loader: data.DataLoader[Any], name: str) -> None:
-    """If the interrupted run had started them, their seed must not be drawn a second time."""
-    _persistent[name] += 1
-    key = f"{name}, number {_persistent[name]}"
-    if key not in started_loaders:
-        started_loaders.append(key)
-        return
-    own = None if loader.generator is None else loader.generator.get_state()
-    with generators_kept():
-        original(loader)
-    if own is not None:
-        loader.generator.set_state(own)
-    warn(
-        f"{name} has persistent workers, whose generators cannot be saved. If they augment at "
-        "random, this run is not an exact continuation; persistent_workers=False makes it one"
     )

@@ -9,13 +9,6 @@ import sys
 import threading
 from typing import Any
 
-from ._optional import HAS_TORCH
-
-if HAS_TORCH:
-    from torch.utils.data._utils import worker
-
-    _worker_loop = worker._worker_loop
-
 
 class Notice:
     """Whether the process was told to end."""
@@ -52,23 +45,3 @@ class Notice:
         else:  # a forked child has nothing to save
             self.stop_listening()
             signal.raise_signal(signal.SIGTERM)
-
-
-def shield_workers() -> None:
-    """A signal to the whole group would end the loaders' workers, and with them the step."""
-    if hasattr(signal, "sigtimedwait"):
-        vars(worker)["_worker_loop"] = _shielded_worker_loop
-
-
-def _shielded_worker_loop(*args: Any, **kwargs: Any) -> None:
-    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
-    threading.Thread(target=_end_with_parent, args=(os.getppid(),), daemon=True).start()
-    _worker_loop(*args, **kwargs)
-
-
-def _end_with_parent(parent: int) -> None:
-    while os.getppid() == parent:
-        received = signal.sigtimedwait({signal.SIGTERM}, 0.2)
-        if received is not None and received.si_pid == parent:
-            break
-    os._exit(0)

@@ -7,18 +7,31 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import sys
 import types
 from collections import Counter, OrderedDict, defaultdict, deque
 from typing import Any, Callable
 
+from . import _tables
 from ._assignment import assign_outer, refill, set_attribute, static_attribute
-from ._capture import OPEN_CLASSES, SEQUENCES, Baseline, Node
+from ._baseline import Baseline
+from ._capture import OPEN_CLASSES, SEQUENCES, Node
 from ._checkpoint_file import mismatch
+from ._exactness import refuse, refuse_other_data
+from ._file_handles import reopen
 from ._jax_state import parts_of
 from ._leaves import LEAVES
-from ._messages import warn
 from ._optional import HAS_TORCH, torch
-from ._ownership import MISSING, PLAIN, attributes_of, find, is_users, name_of, outer_values
+from ._ownership import (
+    MISSING,
+    PLAIN,
+    attributes_of,
+    find,
+    is_a_tool,
+    is_users,
+    name_of,
+    outer_values,
+)
 from ._positions import Position
 from ._restore_tensors import Tensors, settle_optimizer
 
@@ -28,8 +41,9 @@ _FACTORIES = (list, dict, set, int, float, deque, Counter, OrderedDict)
 class Restore:
     """Nothing is written until `commit`, so a checkpoint that does not fit changes nothing."""
 
-    def __init__(self, baseline: Baseline, saved_on: list[str]) -> None:
+    def __init__(self, baseline: Baseline, saved_on: list[str], is_mark: bool) -> None:
         self._baseline = baseline
+        self._is_mark = is_mark  # which the whole state will follow
         self._tensors = Tensors(saved_on)
         self._made: dict[int, Any] = {}
         self._claimed: dict[int, object] = {}
@@ -38,11 +52,8 @@ class Restore:
 
     def variables(self, nodes: list[Node], live: dict[str, Any], in_place: bool) -> dict[str, Any]:
         """The values for these variables. With `in_place` they are the objects that they hold."""
-        saved = [name for name, _ in nodes]
-        if saved != list(live):
-            raise mismatch(f"its loop keeps ({', '.join(saved)}), not ({', '.join(live)})")
         values = {}
-        for name, node in nodes:
+        for name, node in (pair for pair in nodes if pair[0] in live):
             values[name] = self._value(node, live[name], name)
             is_mutable = _is_kind(node, "object", "tensor", "mapping") or isinstance(
                 values[name], (list, deque, set)
@@ -63,7 +74,8 @@ class Restore:
 
     def _value(self, node: Node, live: Any, path: str) -> Any:
         if not isinstance(node, dict):
-            return node
+            # As the script's own names are, so that what it pickles has the same bytes.
+            return sys.intern(node) if isinstance(node, str) else node
         if "ref" in node:
             made = self._made.get(node["ref"], MISSING)
             return live if made is MISSING else made
@@ -86,17 +98,47 @@ class Restore:
             return first if type(first) in PLAIN else node["value"]
         return self._value(node, live, path)
 
-    def _element(self, value: Any, path: str) -> Any:
-        if value is MISSING:
-            warn(f"`{path}` could not be saved and the script has not made it yet, so it is None")
-        return None if value is MISSING else value
-
     def _unbound(self, node: Node, live: Any, path: str) -> Any:
         return live
 
     def _opaque(self, node: Node, live: Any, path: str) -> Any:
-        if "class" in node and live is not MISSING and not _has_name(type(live), node["class"]):
-            warn(f"`{path}` was a {node['class']}, which could not be saved")
+        kind = node.get("class")
+        is_lacking = kind is not None and not _has_name(type(live), kind) and not is_a_tool(kind)
+        if is_lacking and not self._is_mark and kind != "builtins:generator":
+            refuse(
+                f"`{path}` was a {kind}, which cannot be saved and does not exist before the loop",
+                "Make it before the loop",
+            )
+        return live
+
+    def _unchanged(self, node: Node, live: Any, path: str) -> Any:
+        watched = self._baseline.named(node["name"])
+        value = None if watched is None else watched.get()
+        if watched is None or value is None:
+            if live is MISSING:
+                raise mismatch(f"`{path}` does not exist before the loop")
+            return live
+        if node["fingerprint"] is not None and node["fingerprint"] != watched.fingerprint():
+            refuse_other_data(
+                f"`{path}` does not hold the data that it held before the interruption",
+                "Use the earlier data, and give a seed to whatever makes it",
+            )
+        return value
+
+    def _file(self, node: Node, live: Any, path: str) -> Any:
+        return reopen(node, live)
+
+    def _table(self, node: Node, live: Any, path: str) -> Any:
+        parts = Restore(self._baseline, [], self._is_mark)
+        parts._made, parts._tensors = self._made, self._tensors
+        values = parts._value(node["parts"], MISSING, path)
+        parts.commit()  # nothing of the script's is in there
+        return _tables.make(values, live if node["original"] else None, self._later)
+
+    def _partial(self, node: Node, live: Any, path: str) -> Any:
+        is_partial = isinstance(live, functools.partial)
+        for name, part in node["parts"].items():
+            self._value(part, getattr(live, name) if is_partial else MISSING, path)
         return live
 
     def _tensor(self, node: Node, live: Any, path: str) -> Any:
@@ -115,7 +157,8 @@ class Restore:
         if node["source"] is None:
             if not is_position:
                 raise mismatch(f"the iterator `{path}` does not exist before the loop")
-            live.replay(node["state"], f"`{path}`")  # on its objects as they were at the start
+            # On its objects as they were at the start.
+            live.replay(node["state"], f"`{path}`", not self._is_mark)
             return live
         source = self._value(node["source"], live.source if is_position else MISSING, path)
         if source is MISSING:
@@ -124,7 +167,9 @@ class Restore:
             )
         position = live if is_position else Position(source, lazily=True)
         position.source = source
-        self._replays.append(functools.partial(_replay_aside, position, node["state"], path))
+        self._replays.append(
+            functools.partial(position.replay_aside, node["state"], f"`{path}`", not self._is_mark)
+        )
         return position
 
     def _sequence(self, node: Node, live: Any, path: str) -> Any:
@@ -139,7 +184,7 @@ class Restore:
             hints = list(live) if isinstance(live, (list, tuple, deque)) else []
             hints += [MISSING] * (len(items) - len(hints))
             items = [
-                self._element(self._value(item, hint, f"{path}[{i}]"), f"{path}[{i}]")
+                _or_none(self._value(item, hint, f"{path}[{i}]"))
                 for i, (item, hint) in enumerate(zip(items, hints))
             ]
         if result is MISSING:
@@ -157,10 +202,10 @@ class Restore:
             key = self._value(key_node, MISSING, path)
             inner = f"{path}[{key!r}]" if type(key) in PLAIN else f"{path}[...]"
             value = self._member(result, key, item, hints.get(key, MISSING), inner)
-            entries[key] = self._element(value, inner)
+            entries[key] = _or_none(value)
         if isinstance(result, defaultdict):
             hint = live.default_factory if isinstance(live, defaultdict) else MISSING
-            result.default_factory = self._element(self._value(node["factory"], hint, path), path)
+            result.default_factory = _or_none(self._value(node["factory"], hint, path))
         is_unchanged = list(hints) == list(entries) if PLAIN.issuperset(map(type, hints)) else False
         if not (result is live and is_unchanged and all(hints[k] is v for k, v in entries.items())):
             self._later(refill, result, entries)  # a frozen one would refuse
@@ -210,8 +255,7 @@ class Restore:
             raise mismatch(f"`{path}` has {len(node['values'])} parts there, {count} here")
         hints = [MISSING] * count if parts is None else parts.values
         values = tuple(
-            self._element(self._value(item, hint, path), path)
-            for item, hint in zip(node["values"], hints)
+            _or_none(self._value(item, hint, path)) for item, hint in zip(node["values"], hints)
         )
         if parts is not None and parts.refill is not None:
             self._later(parts.refill, values)
@@ -224,6 +268,8 @@ class Restore:
         if not is_same and node["original"] and live is not MISSING:
             raise mismatch(f"`{path}` is a {node['class']} there, a {name_of(type(live))} here")
         owner = self._register(node, live if is_same else _blank(node["class"], path))
+        if owner is MISSING:
+            return live
         present = attributes_of(owner)
         if is_same and isinstance(owner, torch.nn.Module):
             _check_layers(dict(node["members"]), present, path)
@@ -232,14 +278,16 @@ class Restore:
         for name, item in node["members"]:
             inner = path if name in ("_parameters", "_buffers", "_modules") else f"{path}.{name}"
             value = self._member(owner, name, item, present.get(name, MISSING), inner)
-            if value is MISSING and not _is_kind(item, "unbound", "code"):
-                warn(f"`{inner}` could not be saved and the script has not made it yet")
             if value is not present.get(name, MISSING):
-                self._later(set_attribute, owner, name, value)
+                self._later(set_attribute, owner, sys.intern(name), value)
         if isinstance(owner, torch.optim.Optimizer):
             self._later(settle)
         self._value(node["code"], type(owner), path)
         return owner
+
+
+def _or_none(value: Any) -> Any:
+    return None if value is MISSING else value
 
 
 def _is_kind(node: Node, *kinds: str) -> bool:
@@ -261,7 +309,11 @@ def _blank(name: str, path: str) -> Any:
     if not isinstance(kind, type) or not (
         is_users(kind.__module__) or issubclass(kind, OPEN_CLASSES)
     ):
-        raise mismatch(f"`{path}`, a {name}, does not exist before the loop and cannot be built")
+        refuse(
+            f"`{path}`, a {name}, does not exist before the loop and cannot be built",
+            "Make it before the loop",
+        )
+        return MISSING
     blank = types.SimpleNamespace() if kind is types.SimpleNamespace else object.__new__(kind)
     if isinstance(blank, torch.nn.Module):
         torch.nn.Module.__init__(blank)
@@ -275,12 +327,3 @@ def _check_layers(saved: dict[str, Node], present: dict[str, Any], path: str) ->
             here = {name for name, value in present[table].items() if value is not None}
             for name in sorted(names ^ here):
                 raise mismatch(f"`{path}.{name}` is only {'there' if name in names else 'here'}")
-
-
-def _replay_aside(position: Position, state: dict[str, Any], path: str) -> None:
-    """The loader's own generator is restored already, and must stay so."""
-    own = getattr(position.source, "generator", None)
-    restored = own.get_state() if isinstance(own, torch.Generator) else None
-    position.replay(state, f"`{path}`")
-    if own is not None and restored is not None:
-        own.set_state(restored)

@@ -4,20 +4,11 @@ from __future__ import annotations
 
 from typing import Any, Callable
 
-from ._messages import warn
-from ._optional import HAS_TORCH, torch
-from ._runtime import backend, has_cuda
+from ._exactness import accelerators, refuse
+from ._optional import torch
 from ._xla_mesh import mesh
 
-_IMPLEMENTATION = ("fused", "foreach", "capturable")
-
-
-def accelerators() -> list[str]:
-    """The kinds of device that this run can use beside the host."""
-    xla = backend()
-    if xla is not None:
-        return [xla.device_type]
-    return ["cuda"] if HAS_TORCH and has_cuda() else []
+IMPLEMENTATION = ("fused", "foreach", "capturable")
 
 
 class Tensors:
@@ -51,9 +42,9 @@ class Tensors:
             _set_gradient(tensor, node)
             return tensor
         tensor.register_hook(
-            lambda _: warn(
-                f"`{path}` was saved in the middle of a graph, so its gradient stops there, and "
-                "this run is not an exact continuation"
+            lambda _: refuse(
+                f"`{path}` was saved in the middle of a graph, so its gradient would stop there",
+                "Detach it between steps",
             )
         )
         return tensor.clone()
@@ -92,7 +83,7 @@ def _set_gradient(tensor: torch.Tensor, node: dict[str, Any]) -> None:
 def settle_optimizer(optimizer: torch.optim.Optimizer, moves: bool) -> Callable[[], None]:
     """Call before it is restored, and the result after: it then suits this run's device."""
     groups = getattr(optimizer, "param_groups", [])
-    chosen = [{key: group[key] for key in _IMPLEMENTATION if key in group} for group in groups]
+    chosen = [{key: group[key] for key in IMPLEMENTATION if key in group} for group in groups]
 
     def settle() -> None:
         if not moves:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Callable, Generic, TypeVar
 
 from . import _checkpoint_settings as settings
+from ._flags import Parsed, add_flags
 from ._ownership import MISSING, outer_values
 
 if TYPE_CHECKING:
@@ -31,9 +32,15 @@ def current_run(moment: str = "loop") -> Run | None:
 
 def add_checkpoint_arguments(parser: Parser) -> Parser:
     """Add --checkpoint-dir and --save-every-minutes."""
-    settings.add_flags(parser)
-    current_run("arguments")
+    add_flags(parser, settings.flags(), _take_arguments)
     return parser
+
+
+def _take_arguments(parsed: Parsed) -> None:
+    settings.take(parsed.given)
+    run = current_run("arguments")
+    if run is not None and parsed.is_of_command_line:
+        run.stages.inputs.note(parsed)
 
 
 def tracked(items: Iterable[T]) -> Iterator[T]:
@@ -45,15 +52,26 @@ def tracked(items: Iterable[T]) -> Iterator[T]:
     return items if isinstance(items, Position) else Position(items)
 
 
-def resumable(items: Iterable[T] = MISSING, *, state: Callable[[], Any]) -> Loop[T]:
-    """A loop over `items`, or without them a `while` loop. `state` lists the objects it changes."""
-    return Loop(items, state)
+def resumable(
+    items: Iterable[T] = MISSING,
+    *,
+    state: Callable[[], Any],
+    length: Callable[[], Any] | None = None,
+) -> Loop[T]:
+    """A loop over `items`, or without them a `while` loop.
+
+    `state` lists the objects that it uses, and `length` the limits at which its own tests end it.
+    """
+    return Loop(items, state, length)
 
 
 class Loop(Generic[T]):
-    def __init__(self, items: Iterable[T], state: Callable[[], Any]) -> None:
+    def __init__(
+        self, items: Iterable[T], state: Callable[[], Any], length: Callable[[], Any] | None = None
+    ) -> None:
         self._items = items
         self._state = state
+        self._length = length
         self._run = current_run()
         self._level: Level | None = None
 
@@ -83,10 +101,14 @@ class Loop(Generic[T]):
             self._run.begin_iteration(level)
         return not level.is_over
 
-    def finish(self) -> None:
-        """Says that the loop has ended on purpose, where it cannot tell that from an error."""
+    def finish(self, midway: bool = False) -> None:
+        """Says that the loop has ended on purpose, where it cannot tell that from an error.
+
+        `midway` says that a longer training could not go on with the next iteration.
+        """
         if self._run is not None and self._level is not None:
-            self._run.finish(self._level, is_exhausted=False)
+            is_at_limit = self._length is not None and not midway
+            self._run.finish(self._level, "length" if is_at_limit else None)
 
     def _enter(self, run: Run, variables: Callable[[], Any] | None = None) -> Level:
         if self._level is None:
@@ -96,6 +118,7 @@ class Loop(Generic[T]):
             items, self._items = self._items, ()
             position = None if items is MISSING else Position(items, lazily=True)
             self._level = Level(position, self._state, variables)
+            self._level.length = self._length
             run.enter(self._level)
         return self._level
 
@@ -109,7 +132,7 @@ class Loop(Generic[T]):
                 for item in level.position:
                     run.begin_iteration(level)
                     yield item
-                run.finish(level, is_exhausted=True)
+                run.finish(level, "items" if level.position.numbers is None else "range")
         finally:
             run.leave(level)
             level.position.release()

@@ -9,11 +9,13 @@ import math
 import time
 from typing import Any
 
-from ._capture import Baseline
+from . import _workers
+from ._baseline import Baseline
 from ._checkpoint_file import mismatch
 from ._generators import xla_seeds
-from ._level import Level, put_back, take_snapshot
-from ._stages import Stages
+from ._level import Level, put_back, take_baseline, take_snapshot, watch_inner
+from ._schedules import Schedules
+from ._stages import Setup, Stages
 from ._team import team
 
 _MARK_SHARE = 0.005  # of the time, at most, goes to marks
@@ -25,13 +27,19 @@ class Run:
         self._levels: list[Level] = []
         self._resuming: Any = None  # the stage whose innermost loop has not been reached yet
         self._baseline = Baseline()
+        self._schedules = Schedules(())
         self._next_mark: dict[object, float] = {}
+        _workers.name_loaders_by(lambda: [stages.count, *(one.iterations for one in self._levels)])
 
     def is_in_loop(self) -> bool:
         return bool(self._levels)
 
     def enter(self, level: Level) -> None:
         """Called where the script reaches a loop. It may leave the loop restored, or over."""
+        with self.stages.resuming():
+            self._enter(level)
+
+    def _enter(self, level: Level) -> None:
         for stale in [other for other in self._levels if other.site is level.site]:
             self.leave(stale)  # an exception left it
         if self._levels:
@@ -44,6 +52,8 @@ class Run:
         else:
             self._begin_stage(level)
         self._levels.append(level)
+        if level.can_save and not level.is_outermost:
+            watch_inner(self._levels, self._baseline)
         if self._resuming is not None:
             self._resume(level)
 
@@ -56,6 +66,8 @@ class Run:
         if level.mark is not None and not level.inner_loops:
             self._next_mark[level.site] = math.inf  # innermost, until an inner loop shows up
         level.mark, level.inner_loops, level.has_worked = None, 0, True
+        level.was_cut_short = False
+        level.iterations += 1
         if self.stages.is_due():
             self.stages.save(self._stage(self._levels, "under way"))
         if self._is_mark_due(level):
@@ -65,26 +77,35 @@ class Run:
         """Called once the script has assigned the restored variables, which a mark must hold."""
         if level.mark is None:
             self._mark(level)
+        else:
+            take_snapshot([level], self._baseline, with_weights=False)  # to know its objects
 
     def leave(self, level: Level) -> None:
         if level in self._levels:
+            # An inner `while` cannot tell its own end from a limit on the whole training.
+            if not level.is_outermost and (not level.is_over or level.position is None):
+                self._levels[0].was_cut_short = True
             del self._levels[self._levels.index(level) :]
+            self._baseline.leave(len(self._levels))
         if not self._levels:
             self.stages.notice.stop_listening()
 
-    def finish(self, level: Level, is_exhausted: bool) -> None:
+    def finish(self, level: Level, measure: str | None) -> None:
+        """`measure` is that of the loop's length which has run out, if that is why it ends."""
         was_over, level.is_over = level.is_over, True
         if level.is_outermost and level.can_save and not was_over:
             self._require_resumed()
             self.stages.notice.listen()
-            can_go_on = is_exhausted and level.position and level.position.numbers is not None
-            stage = self._stage([level], "exhausted" if can_go_on else "finished")
+            stage = self._stage([level], "exhausted" if measure == "range" else "finished")
+            is_whole = measure != "items" and not level.was_cut_short and not self._levels[1:]
+            stage["ended"] = measure if is_whole else None
             self.stages.finish(stage, is_new=level.has_worked)
         self.leave(level)
 
     def _require_resumed(self) -> None:
         if self._resuming is not None:
-            raise mismatch("it was made in an inner loop that this run does not reach")
+            with self.stages.resuming():
+                raise mismatch("it was made in an inner loop that this run does not reach")
 
     def _begin_stage(self, level: Level) -> None:
         level.is_outermost = True
@@ -92,12 +113,11 @@ class Run:
         if not level.can_save:
             return
         xla_seeds()
-        self._baseline = Baseline()
-        take_snapshot([level], self._baseline, with_weights=False)
-        self._baseline.is_open = False
-        self._resuming = self.stages.take_saved()
+        self._baseline = take_baseline(level)
+        made = self._schedules = Schedules(self._baseline.objects.values())
+        self._resuming = self.stages.take_saved(Setup(level.lengths(), made.settings, made.plans))
         if self._resuming is None:
-            self.stages.start_clock()
+            self.stages.go_on()
 
     def _resume(self, level: Level) -> None:
         stage = self._resuming
@@ -105,27 +125,30 @@ class Run:
         if saved is None or (saved["position"] is None) != (level.position is None):
             raise mismatch("it was made in another kind of loop")
         is_under_way = stage["status"] == "under way"
-        goes_on = is_under_way or self._was_lengthened(level, saved["position"])
+        goes_on = is_under_way or self.stages.is_longer or self._has_more(level, saved["position"])
+        level.iterations = saved.get("iterations", 0)
         item = None
         if level.position is not None and goes_on:
             item = level.position.replay(saved["position"], "the loop's data")
         level.resumed_item = [item] if is_under_way else []
         if saved["mark"] is not None:
             level.mark = saved["mark"]
-            put_back(level.mark, [level], self._baseline)
+            put_back(level.mark, [level], self._baseline, is_mark=True)
             return
         put_back(stage["state"], self._levels, self._baseline)
         self._resuming = None
         if goes_on:
             self._levels[0].has_worked = True
-            self.stages.start_clock()
+            if self.stages.is_changed:
+                self._schedules.follow(stage)
+            self.stages.go_on()
         else:
             level.is_over = True
-            self.stages.skip(stage)
+            self.stages.skip()
             self.leave(level)
 
-    def _was_lengthened(self, level: Level, position: Any) -> bool:
-        """More epochs take up the last stage where it ended."""
+    def _has_more(self, level: Level, position: Any) -> bool:
+        """Format 1 does not say how long the training was to be."""
         numbers = level.position and level.position.numbers
         if self._resuming["status"] != "exhausted" or self.stages.has_later_saved() or not numbers:
             return False
@@ -148,6 +171,7 @@ class Run:
             "levels": [
                 {
                     "position": level.position and level.position.state(),
+                    "iterations": level.iterations,
                     "mark": None if level is levels[-1] else level.mark,
                 }
                 for level in levels

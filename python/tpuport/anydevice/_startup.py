@@ -7,12 +7,16 @@ import multiprocessing
 import os
 import sys
 
+from . import _entropy, _tf_data, _workers
 from ._checkpoint_file import CheckpointError
 from ._checkpoint_folder import Folder
+from ._file_events import unheard
+from ._file_handles import watch_event_writers
+from ._files import Files
 from ._generators import Generators
+from ._imports import when_imported
 from ._optional import HAS_TORCH
 from ._positions import watch_loaders
-from ._preemption import shield_workers
 from ._run import Run
 from ._shared import once
 from ._stages import Stages
@@ -20,22 +24,40 @@ from ._stages import Stages
 
 def run_in(path: str, moment: str) -> Run:
     """The process's run. `moment` names the place in the script from which it is first asked."""
-    if HAS_TORCH:
-        once("loader hooks", _install_hooks)
+    once("hooks for resuming", _install_hooks)
     return once(f"run in {path}", lambda: _begin(Folder(path), moment))
 
 
 def _install_hooks() -> None:
-    watch_loaders()
-    shield_workers()
+    watch_event_writers()
+    when_imported("tensorflow", _tf_data.adapt)
+    if HAS_TORCH:
+        watch_loaders()
+        _workers.install()
 
 
 def _begin(folder: Folder, moment: str) -> Run:
     """A script that sets no seed must split its data as it did the first time."""
     place = [os.path.basename(sys.argv[0]), moment]
     is_child = getattr(multiprocessing.current_process(), "_inheriting", False)
-    with contextlib.suppress(CheckpointError, OSError):  # the first loop reports these
+    newest, is_first = None, False
+    with contextlib.suppress(CheckpointError, OSError), unheard():  # the first loop reports these
+        is_first = not is_child and not folder.is_in_use()
         newest = None if is_child else folder.peek()
-        if newest is not None and newest[1]["start"]["place"] == place:
-            Generators.decode(newest[1]["start"]["generators"]).install()
-    return Run(Stages(folder, {"place": place, "generators": Generators.of_host().encode()}))
+    start = {} if newest is None else newest[1]["start"]
+    if start.get("place") == place:
+        Generators.decode(start["generators"]).install()
+    entropy = _entropy.fix(start.get("entropy") if start.get("place") == place else None)
+
+    files = Files(folder.path, folder.store, folder.replaced)
+    watching: list[Files] = once("files that are watched", list)
+    while watching:
+        watching.pop().stop()
+    watching.append(files)
+    saved = None if newest is None else [stage.get("disk") for stage in newest[1]["stages"]]
+    # In a notebook, any cell may come next.
+    files.watch(saved, start, may_hide=is_first and "ipykernel" not in sys.modules)
+    generators = Generators.of_host().encode()
+    return Run(
+        Stages(folder, files, {"place": place, "generators": generators, "entropy": entropy})
+    )

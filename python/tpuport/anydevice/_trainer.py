@@ -1,8 +1,13 @@
-"""The Transformers Trainer saves and resumes by its own means. Its files become one checkpoint."""
+"""The Transformers Trainer saves and loads its weights and optimizer by its own means.
+
+Its files become a part of one checkpoint. The rest is what they lack: the place in the data, the
+generators as the next batch is drawn, the running loss, and the attributes of callbacks.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import copy
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from ._backend import without_barriers
 from ._checkpoint_file import mismatch
+from ._file_events import unheard
 from ._patching import replaced
 from ._resume import current_run
 from ._runtime import backend
@@ -17,49 +23,57 @@ from ._runtime import backend
 if TYPE_CHECKING:
     from ._stages import Stages
 
+_SETTINGS = (
+    *("learning_rate", "weight_decay", "adam_beta1", "adam_beta2", "adam_epsilon", "max_grad_norm"),
+    *("per_device_train_batch_size", "gradient_accumulation_steps", "seed", "data_seed"),
+)
+
 
 def train(trainer: Any, /, *args: Any, **kwargs: Any) -> Any:
     """trainer.train(...), with the checkpoints of the folder, if there is one."""
     run = current_run()
     if run is None or run.is_in_loop() or not run.stages.begin():
         return trainer.train(*args, **kwargs)
-    stages, saved = run.stages, run.stages.take_saved()
-    with tempfile.TemporaryDirectory(prefix="checkpoint-") as folder:
+    from ._trainer_steps import Steps
+
+    stages = run.stages
+    with stages.resuming(), _scratch() as folder:
+        saved = stages.take_saved(_setup(trainer.args))
+        steps = Steps(trainer, stages, saved, lambda: _pack(trainer))
         if saved is not None:
-            _unpack(saved, trainer, Path(folder))
+            _unpack(saved, trainer, folder)
             if saved["status"] == "finished":
-                stages.skip(saved)
-                return _as_finished(trainer, folder, saved["result"])
-            args, kwargs = (folder, *args[1:]), {**kwargs}
+                return _as_finished(trainer, folder, saved, steps.put_back_results, stages)
+            args, kwargs = (str(folder), *args[1:]), {**kwargs}
             kwargs.pop("resume_from_checkpoint", None)
-        with _saving(trainer, stages):
-            result = trainer.train(*args, **kwargs)
-            final = {**_pack(trainer), "status": "finished", "result": list(result)}
-            stages.finish(final, is_new=True)
+        try:
+            drawing = replaced(trainer, "get_batch_samples", steps.draw)
+            with drawing, replaced(trainer, "_maybe_log_save_evaluate", steps.end):
+                result = trainer.train(*args, **kwargs)
+            final = {**_pack(trainer), **steps.results(), "result": list(result)}
+            stages.finish({**final, "status": "finished"}, is_new=True)
+        finally:
+            stages.notice.stop_listening()
     return result
 
 
+def _setup(options: Any) -> Any:
+    from ._stages import Setup
+
+    steps, epochs = options.max_steps, options.num_train_epochs
+    lengths = {"steps": steps} if steps > 0 else {"epochs": epochs}
+    return Setup(lengths, {name: getattr(options, name, None) for name in _SETTINGS}, {})
+
+
 @contextlib.contextmanager
-def _saving(trainer: Any, stages: Stages) -> Iterator[None]:
-    """A callback could only ask for a save among the script's own, which would rotate those out."""
-    end_step = trainer._maybe_log_save_evaluate
-    last_step = None
-
-    def end_step_and_save(*args: Any, **kwargs: Any) -> None:
-        nonlocal last_step
-        end_step(*args, **kwargs)
-        # An epoch's last step comes here twice. Resumed, it would skip the evaluation between.
-        ends_epoch = trainer.state.epoch % 1 == 0 and trainer.state.global_step != last_step
-        last_step = trainer.state.global_step
-        if stages.is_due() and not ends_epoch and not trainer.control.should_training_stop:
-            stages.save({**_pack(trainer), "status": "under way"})
-
-    stages.start_clock()
+def _scratch() -> Iterator[Path]:
+    with unheard():
+        folder = tempfile.TemporaryDirectory(prefix="checkpoint-")
     try:
-        with replaced(trainer, "_maybe_log_save_evaluate", end_step_and_save):
-            yield
+        yield Path(folder.name)
     finally:
-        stages.notice.stop_listening()
+        with unheard():
+            folder.cleanup()
 
 
 def _shapes(trainer: Any) -> dict[str, list[int]]:
@@ -68,16 +82,25 @@ def _shapes(trainer: Any) -> dict[str, list[int]]:
 
 
 def _pack(trainer: Any) -> dict[str, Any]:
-    options = trainer.args
+    """A callback could only ask for a save among the script's own, which would rotate those out."""
+    options, state = trainer.args, trainer.state
     own = options.output_dir, options.save_only_model, options.push_to_hub
-    with tempfile.TemporaryDirectory(prefix="checkpoint-") as scratch:
-        options.output_dir, options.save_only_model, options.push_to_hub = scratch, False, False
+    best, callbacks = state.best_global_step, state.stateful_callbacks
+    with _scratch() as scratch, unheard():
+        options.output_dir, options.save_only_model, options.push_to_hub = (
+            str(scratch),
+            False,
+            False,
+        )
+        # It would note this folder as the best checkpoint, and add to its lists of callbacks.
+        state.best_global_step, state.stateful_callbacks = None, copy.deepcopy(callbacks)
         try:
             with without_barriers(backend()):
                 trainer._save_checkpoint(trainer.model_wrapped, None)
         finally:
             options.output_dir, options.save_only_model, options.push_to_hub = own
-        (folder,) = Path(scratch).glob("checkpoint-*")
+            state.best_global_step, state.stateful_callbacks = best, callbacks
+        (folder,) = scratch.glob("checkpoint-*")
         files = [path for path in folder.rglob("*") if path.is_file()]
         return {
             "shapes": _shapes(trainer),
@@ -96,14 +119,17 @@ def _unpack(saved: dict[str, Any], trainer: Any, folder: Path) -> None:
         path = folder.joinpath(*parts).resolve()
         if folder.resolve() not in path.parents:
             raise mismatch(f"it names the file {path}")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
+        with unheard():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
 
 
-def _as_finished(trainer: Any, folder: str, result: list[Any]) -> Any:
+def _as_finished(trainer: Any, folder: Path, saved: Any, put_back: Any, stages: Stages) -> Any:
     """Resumed at its last step, a Trainer would make one more."""
     from transformers.trainer_utils import TrainOutput
 
-    trainer._load_from_checkpoint(folder)
-    trainer.state = type(trainer.state).load_from_json(str(Path(folder, "trainer_state.json")))
-    return TrainOutput(*result)
+    trainer._load_from_checkpoint(str(folder))
+    trainer.state = type(trainer.state).load_from_json(str(folder / "trainer_state.json"))
+    put_back()
+    stages.skip()
+    return TrainOutput(*saved["result"])

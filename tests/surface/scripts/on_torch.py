@@ -13,6 +13,7 @@ optimizer = torch.optim.Adam(model.parameters(), lr=0.1)
 scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 1, gamma=0.5)
 loader = DataLoader(TensorDataset(torch.randn(12, 2), torch.randn(12, 1)), 4, shuffle=True)
 step = 0
+log = open("steps.txt", "w")
 for epoch in range(3):
     for x, y in loader:
         noise = random.random() + np.random.rand()
@@ -22,6 +23,7 @@ for epoch in range(3):
         optimizer.step()
         step += 1
         print(step, loss.item(), flush=True)
+        print(step, file=log)
         if step == 5:
             os.kill(os.getpid(), signal.SIGTERM)
     scheduler.step()

@@ -22,10 +22,14 @@ std::string verdict(const verify::ResumeResult& result, Painter paint) {
   }
   return fmt::format(
       "Resume is {} on {}: the losses and weights of {} steps{} match an uninterrupted run's bit "
-      "for bit.\n",
+      "for bit.{}\n",
       paint(Style::green, "exact"), result.device,
       fmt::format("{} {}", result.reached_end ? "all" : "the first", result.steps),
-      result.reached_end ? ", and the final weights," : "");
+      result.reached_end ? ", and the final weights," : "",
+      result.files == 0
+          ? ""
+          : fmt::format(" So do the files that it writes ({}), apart from times and the like.",
+                        result.files));
 }
 
 std::string move_text(const std::optional<verify::Move>& move) {
@@ -63,6 +67,7 @@ Json resume_json(const verify::ResumeResult& result) {
   document["device"] = result.device;
   document["steps"] = result.steps;
   document["reached_end"] = result.reached_end;
+  document["files"] = result.files;
   document["interruptions"] = Json::array();
   for (const auto& [signal, sent, resumed] : result.interruptions) {
     document["interruptions"].push_back({{"signal", signal},

@@ -87,7 +87,8 @@ nlohmann::json legs_json(const std::vector<Leg>& legs, const fs::path& folder) {
                    {"seed", leg.seed},
                    {"environment", environment},
                    {"signal", leg.signal},
-                   {"signal_at", leg.signal_at}});
+                   {"signal_at", leg.signal_at},
+                   {"files_at", leg.files_at}});
   }
   return all;
 }

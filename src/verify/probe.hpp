@@ -41,6 +41,8 @@ struct Leg {
   /// Sent to the process group, if any.
   std::string signal;
   std::size_t signal_at = 0;
+  /// The digest of a step at which it describes the files that were written, as at its end.
+  std::string files_at;
   /// In place of the script line's.
   std::optional<int> chips;
 };

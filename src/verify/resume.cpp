@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 
 #include "support/text.hpp"
 #include "verify/checks.hpp"
 #include "verify/probe.hpp"
+#include "verify/written_files.hpp"
 
 namespace tpuport::verify {
 
@@ -17,15 +19,15 @@ const finding::Rule kInexactResume{
     .severity = finding::Severity::silently_wrong,
     .summary = "After an interruption, training does not continue with the same numbers",
     .explanation = R"(`tpuport verify --resume` kills the script twice, starts it again each time,
-and compares every step's loss and weights with an uninterrupted run's, bit for bit. They differ if
-something that training depends on is not in the checkpoint.
+and compares every step's loss and weights, and the files that it writes, with an uninterrupted run's.
+They differ if something that training depends on is not in the checkpoint.
 
 | Cause | Remedy |
 |---|---|
 | The loop is not resumable | `tpuport port`; `tpuport audit --select JOB` says why it left a loop alone |
-| Persistent workers that augment at random | `persistent_workers=False` |
 | A private generator that no listed object holds | List it in the loop's `state` |
 | Any other object | List it, or give it `state_dict` and `load_state_dict` |
+| A file that another program writes or appends to | Write it from the script |
 
 Other random draws still train an equally good model. Lost state of another kind may not.
 )",
@@ -103,6 +105,7 @@ class Judge {
     if (!is_complete(run)) return;
     for (std::size_t i = 0; i < legs.size(); ++i) {
       const Stretch stretch = read_stretch(run, i + 1);
+      if (auto files = written_files(stretch.trace, result_.reached_end)) files_ = std::move(files);
       if (!follows(stretch, i == 0)) return;
       if (stretch.trace.first(Kind::end) != nullptr || legs[i].signal.empty()) {
         return conclude(stretch);
@@ -116,6 +119,28 @@ class Judge {
       const std::size_t sent = reached_ - stretch.steps.size() + legs[i].signal_at;
       result_.interruptions.push_back({.signal = legs[i].signal, .sent_in_step = sent});
     }
+  }
+
+  /// The step at which the files are compared if the script does not end.
+  [[nodiscard]] std::string last_step() const {
+    return result_.reached_end ? "" : whole_.steps.back().text;
+  }
+
+  /// A second uninterrupted run shows what differs by nature, so it is made only if needed.
+  void judge_files(const std::function<Run()>& run_again) {
+    const auto expected = written_files(whole_.trace, result_.reached_end);
+    if (result_.status != Status::passed || !expected || !files_) return;
+    result_.files = expected->size();
+    if (difference(*expected, *expected, *files_).empty()) return;
+    const Run again = run_again();
+    const auto repeated = written_files(read_stretch(again, 1).trace, result_.reached_end);
+    result_.status = Status::inconclusive;
+    if (!is_complete(again)) return;
+    const std::string what = difference(*expected, repeated.value_or(*expected), *files_);
+    result_.status = Status::passed;
+    if (what.empty()) return;
+    fail(whole_.trace, whole_.steps.front().at, fmt::format("after resuming, {}", what),
+         "Write it from the script, and list what it is made from in the loop's `state`.");
   }
 
   /// The first leg was stopped by SIGTERM, and the second resumed on other chips.
@@ -235,12 +260,6 @@ class Judge {
   bool explain(const Stretch& stretch, std::string_view subject) {
     const std::string symptom = fmt::format("{} not as in the uninterrupted run", subject);
     const Trace& trace = stretch.trace;
-    for (const Event& source : trace.all(Kind::generator)) {
-      if (source.name != "persistent workers") continue;
-      return fail(trace, source.at,
-                  fmt::format("{}: the generators of persistent workers cannot be saved", symptom),
-                  "Pass `persistent_workers=False`, or accept other random augmentations.");
-    }
     const StackId step = stretch.steps.empty() ? 0 : stretch.steps.front().at;
     for (const std::string_view line : support::split_lines(stretch.log)) {
       if (!line.starts_with(kWarning)) continue;
@@ -258,6 +277,7 @@ class Judge {
 
   Stretch whole_;
   ResumeResult& result_;
+  std::optional<WrittenFiles> files_;
   /// How many steps the interrupted training has made.
   std::size_t reached_ = 0;
 };
@@ -274,12 +294,14 @@ ResumeResult prove_resume(Probe& probe, std::size_t steps, const support::Progre
   const std::size_t third = result.steps / 3;
   // One step more than a script that ends needs, so that it gets to its end.
   const std::size_t most = result.steps + (result.reached_end ? 1 : 0);
-  const std::vector<Leg> legs = {
+  std::vector<Leg> legs = {
       {.steps = most, .save_every_minutes = 15, .signal = "SIGTERM", .signal_at = third},
       {.steps = most, .seed = 1, .save_every_minutes = 0, .signal = "SIGKILL", .signal_at = third},
       {.steps = most - (result.reached_end ? 0 : third), .seed = 2, .save_every_minutes = 15},
   };
+  for (Leg& leg : legs) leg.files_at = judge.last_step();
   judge.judge(run_legs(probe, legs), legs);
+  judge.judge_files([&] { return run_legs(probe, {{.steps = steps}}); });
 
   const int chips = probe.script().chips;
   if (result.status != Status::passed || chips == 1 || probe.uses_tpu()) return result;

@@ -1,6 +1,6 @@
 #pragma once
 
-// Proves that a script which is killed and started again ends with the same weights.
+// Proves that a script which is killed and started again ends with the same weights and files.
 
 #include <cstddef>
 #include <optional>
@@ -40,6 +40,8 @@ struct ResumeResult {
   std::size_t steps = 0;
   /// Whether those are all of the script's, so that its final weights were compared.
   bool reached_end = false;
+  /// How many that the script writes were compared.
+  std::size_t files = 0;
   std::vector<Interruption> interruptions;
   std::optional<Move> move;
   /// The cause of an inexact resume, or what stood in the way of a verdict.

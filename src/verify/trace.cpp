@@ -51,6 +51,8 @@ Kind kind_named(const std::string& name) {
       {"shapes", Kind::shapes},
       {"save", Kind::save},
       {"weights", Kind::weights},
+      {"files", Kind::files},
+      {"file", Kind::file},
       {"generator", Kind::generator},
       {"barrier", Kind::barrier},
       {"execution", Kind::execution},

@@ -57,6 +57,8 @@ enum class Kind : std::uint8_t {
   shapes,            // id: a source of data; name: its path, if it is a file; text: JSON
   save,              // needs_xla
   weights,           // text: a digest of the final ones
+  files,             // those that follow are all that the script has written so far
+  file,              // name: its path; text: a digest; count: its lines
   generator,         // name: a kind of randomness that a checkpoint may miss
   barrier,           //
   execution,         // name: its cause; text: the graph's hash; count: its nodes; compiled

@@ -12,6 +12,7 @@ import signal
 from collections.abc import Callable
 
 from . import script, seeds
+from .outputs import Outputs
 from .plan import Leg, Plan
 from .trace import Trace
 
@@ -29,7 +30,7 @@ def _watcher(plan: Plan) -> Watch:
     return torch_legs.watch_leg
 
 
-def _run_leg(plan: Plan, leg: Leg, stem: str, watch: Watch) -> None:
+def _run_leg(plan: Plan, leg: Leg, stem: str, watch: Watch, outputs: Outputs) -> None:
     os.setpgid(0, 0)
     log = os.open(f"{stem}.log", os.O_WRONLY | os.O_CREAT, 0o600)
     for stream in (1, 2):
@@ -40,6 +41,8 @@ def _run_leg(plan: Plan, leg: Leg, stem: str, watch: Watch) -> None:
     def on_step(digest: str, **more: object) -> None:
         step = next(steps)
         trace.emit("backward", at=trace.here(), text=digest, **more)
+        if digest == leg["files_at"] or (step == leg["steps"] and len(plan.legs) == 1):
+            outputs.emit(trace)
         if step == leg["signal_at"]:
             os.killpg(0, signal.Signals[leg["signal"]])
         if step == leg["steps"]:
@@ -47,17 +50,19 @@ def _run_leg(plan: Plan, leg: Leg, stem: str, watch: Watch) -> None:
 
     seeds.install(leg["seed"], trace)
     final_weights = watch(trace, on_step)
+    outputs.watch()
     script.run(plan, trace)
+    outputs.emit(trace)
     trace.emit("weights", text=final_weights())
 
 
 def run(plan: Plan, trace: Trace) -> None:
-    watch = _watcher(plan)
+    watch, outputs = _watcher(plan), Outputs(plan.folder)
     for number, leg in enumerate(plan.legs, 1):
         child = os.fork()
         if child == 0:
             try:
-                _run_leg(plan, leg, os.path.join(plan.folder, f"leg{number}"), watch)
+                _run_leg(plan, leg, os.path.join(plan.folder, f"leg{number}"), watch, outputs)
             finally:
                 os._exit(0)
         os.waitpid(child, 0)

@@ -17,6 +17,8 @@ class Leg(TypedDict):
     environment: dict[str, str]
     signal: str
     signal_at: int
+    # The digest of the step at which its files are described, beside its end.
+    files_at: str
 
 
 @dataclass(frozen=True)

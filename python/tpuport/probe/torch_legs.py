@@ -89,10 +89,4 @@ def watch_leg(trace: Trace, on_step: Callable[..., None]) -> Callable[[], str]:
             on_step(_digest([*weights.tensors(), *outputs]), **_apart(weights, outputs[0]))
         original(losses, *args, **kwargs)
 
-    @around(torch.utils.data.DataLoader, "__init__")
-    def make_loader(original: Function, loader: Any, *args: Any, **kwargs: Any) -> None:
-        original(loader, *args, **kwargs)
-        if loader.persistent_workers:
-            trace.emit("generator", at=trace.here(), name="persistent workers")
-
     return lambda: _digest(weights.tensors())

@@ -75,7 +75,8 @@ fs::path name_in(const Mirror& mirror, const fs::path& file) {
 
 Delivery deliver(const Mirror& mirror, const fs::path& results, const fs::path& ledger) {
   std::map<std::string, std::string> files = mirror.all_checkpoints();
-  Delivery delivery = {.checkpoints = files.size()};
+  Delivery delivery;
+  for (const auto& [name, path] : files) delivery.checkpoints += is_checkpoint(name) ? 1 : 0;
   for (const Mirror& worker : mirror.all()) {
     for (const auto& [name, path] : worker.logs()) files[name_in(mirror, path)] = path;
     for (const auto& [name, path] : worker.outputs()) {

@@ -83,6 +83,11 @@ support::Descriptor open_to_write(const fs::path& path, int how) {
 
 }  // namespace
 
+bool is_checkpoint(std::string_view name) {
+  return !name.starts_with("checkpoints/stored-files/") &&
+         !name.starts_with("checkpoints/replaced-files/");
+}
+
 std::string prefix_of_worker(std::size_t worker) {
   return worker == 0 ? "" : fmt::format("workers/{}/", worker);
 }
@@ -198,12 +203,18 @@ void Mirror::finish_file() {
 }
 
 void Mirror::keep_only(const Json& checkpoints) const {
-  if (checkpoints.empty()) return;
+  const auto wanted = checkpoints.get<std::set<std::string>>();
+  if (std::ranges::none_of(wanted, is_checkpoint)) return;
   const auto whole = whole_ones(all_checkpoints());
-  for (const auto& [name, path] : files_under(folder_, {"checkpoints"})) {
-    // The copies of the other workers may be behind.
-    if (const auto part = part_named(name); part && !is_superseded(*part, whole)) continue;
-    if (std::ranges::find(checkpoints, Json(name)) == checkpoints.end()) fs::remove(path);
+  Files dropped = files_under(folder_, {"checkpoints"});
+  std::erase_if(dropped, [&](const auto& file) { return wanted.contains(file.first); });
+  // The copies of the other workers may be behind.
+  const bool keeps_parts = std::erase_if(dropped, [&](const auto& file) {
+                             const auto part = part_named(file.first);
+                             return part && !is_superseded(*part, whole);
+                           }) > 0;
+  for (const auto& [name, path] : dropped) {
+    if (is_checkpoint(name) || !keeps_parts) fs::remove(path);
   }
 }
 

@@ -17,6 +17,9 @@ namespace tpuport::cloud {
 /// "workers/N/", below which a worker's output lies; "" for the first.
 std::string prefix_of_worker(std::size_t worker);
 
+/// Of a name below checkpoints/: false for the script's own files that anydevice keeps there.
+bool is_checkpoint(std::string_view name);
+
 /// Holds files/, checkpoints/ and logs/ of one worker, as the machine and the bucket do.
 class Mirror {
  public:

@@ -28,6 +28,7 @@ device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 model = nn.Sequential(nn.Linear(8, 16), nn.Tanh(), nn.Dropout(0.1), nn.Linear(16, 1)).to(device)
 optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
 loader = DataLoader(TensorDataset(torch.randn(64, 8), torch.randn(64, 1)), 8, shuffle=True)
+log = open("log.txt", "w", buffering=1)
 for epoch in range(4):
     for index, (x, y) in enumerate(loader):
         wait_at(8 * epoch + index)
@@ -35,6 +36,7 @@ for epoch in range(4):
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
+        print(epoch, index, file=log)
 torch.save(model.state_dict(), "weights.pt")
 """
 # With other flags than the uninterrupted run's, XLA would round differently.
@@ -56,6 +58,8 @@ def assert_uninterrupted(rig, python, *folders):
     for folder in folders:
         got = torch.load(rig.results() / folder / "weights.pt")
         torch.testing.assert_close(got, wanted, rtol=0, atol=0)
+        log = (rig.results() / folder / "log.txt").read_text()
+        assert log == (rig.project / "log.txt").read_text()
 
 
 @pytest.mark.usefixtures("ported")

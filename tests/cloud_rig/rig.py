@@ -174,7 +174,8 @@ class Rig:
         return self(command, "--output-format", "json", *arguments, **options).json
 
     def copied_checkpoints(self):
-        return sorted(path.name for path in self.state.glob("runs/*/output/**/checkpoints/*"))
+        copies = self.state.glob("runs/*/output/**/checkpoints/*")
+        return sorted(path.name for path in copies if not path.is_dir())
 
     def results(self):
         """The folder of the only run."""

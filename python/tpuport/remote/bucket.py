@@ -11,7 +11,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from .folder import CHECKPOINTS, Folder, Output, stamp_of
+from .folder import CHECKPOINTS, STORED, Folder, Output, is_settled, stamp_of
 from .programs import RemoteError
 
 _PART = re.compile(r"checkpoint-(\d+)\.part-\d+-of-(\d+)\.ckpt$")
@@ -91,7 +91,7 @@ class Bucket:
         missed = new.keys() - staged.keys()
         if missed and not job_is_running:
             raise RemoteError(f"{min(missed)} is still being written")
-        if not any(name.startswith(CHECKPOINTS) for name in missed):
+        if not any(map(is_settled, missed)):
             self._drop([n for n in self._held if n.startswith(CHECKPOINTS) and n not in outputs])
 
     def mark_complete(self, state: dict[str, Any]) -> bool:
@@ -129,7 +129,8 @@ class Bucket:
         if any(map(_PART.search, names)):
             # The other workers' copies may be behind.
             whole = _newest_whole(_matching("ls", self._top + "**.ckpt").splitlines())
-            names = [n for n in names if not (part := _PART.search(n)) or int(part[1]) < whole]
+            kept = [n for n in names if (part := _PART.search(n)) and int(part[1]) >= whole]
+            names = [n for n in names if n not in kept and not (kept and n.startswith(STORED))]
         # Forgotten first: one that stays behind costs storage, and must not fail every later save.
         for name in names:
             del self._held[name]
@@ -141,7 +142,7 @@ class Bucket:
         target = self._staging / name
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
-            if job_is_running and not name.startswith(CHECKPOINTS):
+            if job_is_running and not is_settled(name):
                 shutil.copy2(output.path, target)
             else:
                 os.link(output.path, target)

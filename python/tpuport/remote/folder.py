@@ -14,7 +14,15 @@ from typing import IO, Any, NamedTuple
 
 HOME = Path.home() / ".tpuport"
 CHECKPOINTS = "checkpoints/"
+# The contents of the files that the checkpoints list, and a journal that changes at any time.
+STORED = "checkpoints/stored-files/"
 _SECONDS_BETWEEN_COPIES = 300
+
+
+def is_settled(name: str) -> bool:
+    """Whether it is a part of the checkpoints, and never changes once it is there."""
+    is_journal = name.startswith(STORED) and name.endswith("/journal")
+    return name.startswith(CHECKPOINTS) and not is_journal
 
 
 def stamp_of(status: os.stat_result) -> list[int]:
@@ -131,7 +139,8 @@ class CopyTimer:
         self._last = time.monotonic()
 
     def is_due(self) -> bool:
-        checkpoints = self._folder.checkpoints()
+        listed = self._folder.checkpoints().items()
+        checkpoints = {name: out for name, out in listed if not name.startswith(STORED)}
         if checkpoints == self._seen and time.monotonic() - self._last < _SECONDS_BETWEEN_COPIES:
             return False
         self._seen, self._last = checkpoints, time.monotonic()

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from . import frames
-from .folder import CHECKPOINTS, CopyTimer, Folder
+from .folder import CHECKPOINTS, CopyTimer, Folder, is_settled
 from .programs import RemoteError
 
 _TICK = 0.2
@@ -36,7 +36,7 @@ def _send_outputs(folder: Folder, held: dict[str, list[int]]) -> bool:
         else:
             missed.append(name)
     # The laptop drops its other checkpoints, so this is said only when it has all of these.
-    if not any(name.startswith(CHECKPOINTS) for name in missed):
+    if not any(map(is_settled, missed)):
         frames.send("checkpoints", names=[name for name in outputs if name.startswith(CHECKPOINTS)])
     return not missed
 

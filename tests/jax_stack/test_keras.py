@@ -50,14 +50,14 @@ def test_its_callbacks_files_reach_a_new_machine_and_a_longer_fit(
     script = copy_script("keras_outputs.py")
     tpuport("port")
     settings = {"TPUPORT_DEVICE": "xla", "TPUPORT_CHECKPOINT_DIR": "saved"}
-    whole = python(script, "4", TPUPORT_DEVICE="xla")
-    assert whole.startswith("epoch,loss,val_loss\n0,")
+    whole = python(script, "5", TPUPORT_DEVICE="xla")
+    assert whole.startswith("epoch,learning_rate,loss,")
     shutil.rmtree(tmp_path / "out")
     assert "SIGTERM: saved" in python(script, "3", PREEMPT="4", **settings)
     shutil.rmtree(tmp_path / "out")
 
     assert python(script, "3", **settings).startswith(whole.partition("\n3,")[0])
-    assert python(script, "4", **settings) == whole
+    assert python(script, "5", **settings) == whole
 
 
 def test_off_xla_the_script_keeps_its_back_end(python, script):

@@ -49,6 +49,10 @@ class Saver(keras.callbacks.Callback):
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self._epoch = epoch
+        if self.saved is not None and self.saved["status"] != "under way":
+            # The shorter training ended before this epoch's callbacks had run.
+            put_back(self.saved["state"], [self._whole], self._baseline)
+            self.model.reset_metrics()
 
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
         if self._stages.is_due():
@@ -114,7 +118,8 @@ class Saver(keras.callbacks.Callback):
                 next(next(batches)[2])
         except StopIteration:
             raise mismatch(f"it was made at step {saved['step']} of a longer epoch") from None
-        put_back(saved["state"], [self._whole], self._baseline)
+        if saved["status"] == "under way":
+            put_back(saved["state"], [self._whole], self._baseline)
         self._stages.go_on()
         return batches
 

@@ -22,7 +22,8 @@ model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(1)])
 model.compile(optimizer=keras.optimizers.SGD(0.1), loss="mse")
 os.mkdir("out")
 best = keras.callbacks.ModelCheckpoint("out/{epoch}.weights.h5", "loss", save_best_only=True, save_weights_only=True)
-callbacks = [Preempt(), keras.callbacks.CSVLogger("out/log.csv"), best]
+slower = keras.callbacks.LearningRateScheduler(lambda epoch: 0.1 / (1 + epoch))
+callbacks = [Preempt(), slower, keras.callbacks.CSVLogger("out/log.csv"), best]
 model.fit(x, x[:, :1], batch_size=16, epochs=int(sys.argv[1]), callbacks=callbacks, verbose=0)
 model.load_weights("out/1.weights.h5")
 with open("out/log.csv") as log:

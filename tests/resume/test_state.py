@@ -181,3 +181,40 @@ def test_a_persistent_worker_augments_as_it_would_have(cpu, ported, folder):
 @pytest.mark.parametrize("use", USES_OF_WORKERS)
 def test_workers_and_data_sets_keep_their_generators(cpu, port, folder, use):
     check_resumes(cpu, folder, port(WORKERS + USES_OF_WORKERS[use] + "print(total)\n"))
+
+
+SKIPPED_STEPS = """import torch
+torch.manual_seed(0)
+model = torch.nn.Linear(2, 1).cuda()
+optimizer = torch.optim.Adam(model.parameters(), lr=0.1)
+scaler = torch.amp.GradScaler("cuda")
+for step in range(9):
+    optimizer.zero_grad()
+    scaler.scale(model(torch.randn(2).cuda()).square().sum()).backward()
+    if step in (1, 2, 4, 5):
+        model.bias.grad += torch.inf
+    scaler.step(optimizer)
+    scaler.update()
+print(optimizer.state[model.bias]["step"].item())
+"""
+BAD_LABEL = """import torch
+model = torch.nn.Linear(2, 3).cuda()
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+for step in range(9):
+    label = torch.tensor([7 if step == 2 else 0]).cuda()
+    torch.nn.functional.cross_entropy(model(torch.ones(1, 2).cuda()), label).backward()
+    optimizer.step()
+"""
+
+
+def test_a_checkpoint_knows_that_the_step_before_it_was_skipped(xla, port, folder):
+    whole, _ = check_resumes(xla, folder, port(SKIPPED_STEPS))
+    assert whole.output == "5.0\n"
+
+
+def test_no_checkpoint_is_made_past_an_error(xla, port, folder):
+    path = port(BAD_LABEL)
+    for _ in range(2):
+        failed = xla.run(path, folder=folder, minutes=0)
+        assert failed.status == 1
+        assert "Target 7 is out of bounds" in failed.errors

@@ -103,8 +103,11 @@ def watch_inner(levels: list[Level], baseline: Baseline) -> None:
 
 
 def take_snapshot(levels: list[Level], baseline: Baseline, with_weights: bool) -> Snapshot:
+    xla = backend()
+    if xla is not None and with_weights:
+        xla.run_checks()  # they may raise, or take back a step that a GradScaler skips
     capture = _capture(levels, baseline, with_weights)
-    with without_barriers(backend()):
+    with without_barriers(xla):
         snapshot = {
             "generators": Generators.now().encode(),
             "accelerators": accelerators(),

@@ -27,7 +27,7 @@ def write_ports(case: str, folder: Path, binary: Path) -> dict[str, Path]:
         if name in HAND_PORTS:
             script.write_text(HAND_PORTS[name](case))
     shutil.copy(CASES / f"{case}.py", scripts["tpuport"])
-    port = [binary, "port", *(["--unsafe-fixes"] if case == NEEDS_PADDING else [])]
+    port = [str(binary), "port", *(["--unsafe-fixes"] if case == NEEDS_PADDING else [])]
     subprocess.run(port, cwd=folder / "tpuport", check=True, stdout=subprocess.DEVNULL)
     return scripts
 

@@ -1,4 +1,4 @@
-"""What a dry run records of a ported script. It needs no TPU compiler, unlike the tests of `fit`."""
+"""What a dry run records of a ported script. Unlike `fit`, it needs no TPU compiler."""
 
 import json
 import os

@@ -176,3 +176,16 @@ anydevice.save({"step": Fatal()}, "link.pt")
     assert cpu.run(path).status == -SIGKILL
     assert cpu.run(script("print(torch.load('model.pt'))")).output == "{'step': 1}\n"
     assert (tmp_path / "link.pt").is_symlink()
+
+
+def test_a_save_reaches_a_hard_link_as_torch_s_does(cpu, script):
+    saved = cpu.run(
+        script("""
+import os
+anydevice.save(1, "last.pt")
+os.link("last.pt", "other.pt")
+anydevice.save(2, "last.pt")
+print(torch.load("other.pt"))
+""")
+    )
+    assert saved.output == "2\n"

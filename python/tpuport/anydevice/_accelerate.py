@@ -88,7 +88,7 @@ def _adapt_state(state: Any) -> None:
 
 
 def skip_bad_steps(state: Any) -> None:
-    """With float16, a GPU skips an update whose gradients are not finite, and its schedule waits."""
+    """With float16, a GPU skips an update whose gradients are bad, and its schedule waits."""
     state.skips_bad_steps = True  # every AcceleratorState shares its attributes
     tell("as with fp16 on a GPU, each update reads whether its gradients are finite; bf16 does not")
 

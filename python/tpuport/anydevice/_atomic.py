@@ -35,9 +35,14 @@ def replacing(target: Any) -> Iterator[Any]:
 def _folder_beside(target: Any) -> str | None:
     if not isinstance(target, (str, os.PathLike)) or not os.path.basename(target):
         return None
-    if os.path.exists(target) and not (os.path.isfile(target) and os.access(target, os.W_OK)):
+    if os.path.exists(target) and not _is_replaceable(target):
         return None
     try:
         return tempfile.mkdtemp(prefix=PARTIAL, dir=os.path.dirname(os.path.realpath(target)))
     except OSError:
         return None  # torch's own error says what is wrong with the path
+
+
+def _is_replaceable(target: Any) -> bool:
+    """A file with a second name, a hard link, must change under both."""
+    return os.path.isfile(target) and os.access(target, os.W_OK) and os.stat(target).st_nlink == 1

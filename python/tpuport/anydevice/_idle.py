@@ -51,7 +51,7 @@ class IdleWatch:
             self.note_step()
 
     def _has_worked(self) -> bool:
-        """Beside an optimizer on the host, what the set-up code put on the device does not count."""
+        """Beside an optimizer on the host, what the set-up put on the device does not count."""
         before = self._first[1] if self._first is not None and self._trains_on_host else 0
         return self._backend.count_tensors() != before
 

@@ -145,7 +145,7 @@ def _in_place(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
 
 
 def _check_counts(function: Callable[..., Any], args: Any, kwargs: Any) -> None:
-    """Selections of different sizes are tried on the host, where torch raises unless it allows that."""
+    """Selections of different sizes are tried on the host, where torch may raise."""
     operands = [*args, *kwargs.values()]
     names, places = list(kwargs), [i for i, x in enumerate(operands) if isinstance(x, Selected)]
     kept = outline([x._rows if isinstance(x, Selected) else x for x in operands])

@@ -113,14 +113,14 @@ def install(backend: TorchXla) -> None:
             kernels.wrap(name, "XLA")(functools.partial(_checked, backend, operator, bounds_of))
 
     @kernels.wrap("linalg_inv_ex", "XLA")
-    def _(original: Callable[..., Any], x: Tensor, **options: Any) -> Any:
+    def invert(original: Callable[..., Any], x: Tensor, **options: Any) -> Any:
         """The lowering never reports a singular matrix."""
         inverse, info = original(x, **options)
         is_finite = [part.isfinite().flatten(-2).all(-1) for part in (x, inverse)]
         return inverse, (is_finite[0] & ~is_finite[1]).to(info.dtype)
 
     @kernels.replace("cholesky")
-    def _(x: Tensor, upper: bool = False) -> Tensor:
+    def cholesky(x: Tensor, upper: bool = False) -> Tensor:
         """Nor does this one report a failure, as its successor does."""
         return torch.linalg.cholesky(x, upper=upper)
 

@@ -166,7 +166,7 @@ def _filter_losses_unread(xla: Backend, trainer: type) -> None:
     @around(trainer, "training_step")
     def _(original: Callable[..., Any], self: Any, *args: Any, **kwargs: Any) -> Any:
         loss = original(self, *args, **kwargs)
-        total = getattr(self, "_tr_loss", None)
+        total: Any = getattr(self, "_tr_loss", None)
         if not (xla.owns(loss) and xla.owns(total) and self.args.logging_nan_inf_filter):
             return loss
         steps = 1 + self.state.global_step - self._globalstep_last_logged

@@ -154,3 +154,31 @@ def test_steps_that_leave_the_device_idle_are_an_error(outcomes):
     seen = outcomes("stays_on_the_cpu", options=["--ignore", "DEV002,DEV004"])
     assert (seen["on the CPU"], seen["xla"]["code"]) == (None, 1)
     assert "steps do no work on the accelerator" in seen["xla"]["error"]
+
+
+def test_a_probe_on_the_host_may_follow_work_on_the_device(outcomes):
+    seen = outcomes(
+        "probe",
+        """import torch
+torch.manual_seed(0)
+device = "cuda" if torch.cuda.is_available() else "cpu"
+with torch.no_grad():
+    features = torch.nn.Linear(3, 2).to(device)(torch.randn(8, 3).to(device)).cpu()
+probe = torch.nn.Linear(2, 1)
+optimizer = torch.optim.SGD(probe.parameters(), 0.1)
+for step in range(3):
+    probe(features).square().mean().backward()
+    optimizer.step()
+print(probe.bias.item())
+""",
+    )
+    assert (seen["xla"]["code"], seen["on XLA"]) == (0, None)
+
+
+@pytest.mark.parametrize(("seconds", "code", "printed"), [("0", 1, False), ("inf", 0, True)])
+def test_the_time_that_the_device_may_idle_can_be_set(
+    outcomes, monkeypatch, seconds, code, printed
+):
+    monkeypatch.setenv("TPUPORT_IDLE_SECONDS", seconds)
+    seen = outcomes("stays_on_the_cpu", options=["--ignore", "DEV002,DEV004"])["xla"]
+    assert (seen["code"], "final_loss" in seen["printed"]) == (code, printed)

@@ -41,7 +41,7 @@ def run(folder, **variables):
             os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), descriptor)
         run_as_main(folder, variables)
     code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    printed, errors = (path.read_text() for path in streams)
+    printed, errors = (path.read_text().replace(str(folder), ".") for path in streams)
     named = re.findall(r"^[\w.]*Error: .*|^the loss is.*", errors, flags=re.MULTILINE)
     return Outcome(code, printed, named[-1] if code and named else "", files_in(folder))
 

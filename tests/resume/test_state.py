@@ -218,3 +218,35 @@ def test_no_checkpoint_is_made_past_an_error(xla, port, folder):
         failed = xla.run(path, folder=folder, minutes=0)
         assert failed.status == 1
         assert "Target 7 is out of bounds" in failed.errors
+
+
+HOOKS = """import sys, torch
+torch.manual_seed(0)
+model = torch.nn.Linear(2, 1).cuda()
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+peaks, calls = [], 0
+def damp(grad):
+    global calls
+    calls += 1
+    return grad / calls
+model.register_forward_hook(lambda _, given, result: peaks.append(result.item()))
+model.bias.register_hook(damp)
+for step in range(9):
+    if step == 1 and sys.argv[1:]:
+        model.weight.register_hook(damp)
+    model(torch.randn(2).cuda()).square().backward()
+    optimizer.step()
+print(peaks, calls)
+"""
+
+
+def test_what_hooks_keep_is_saved(cpu, port, folder):
+    check_resumes(cpu, folder, port(HOOKS))
+
+
+def test_a_hook_that_training_added_is_refused(cpu, port, folder):
+    path = port(HOOKS)
+    cpu.run(path, "late", folder=folder, kill=[SIGTERM, 3])
+    refused = cpu.run(path, "late", folder=folder)
+    assert refused.status == 1
+    assert "added a hook to `model['weight']`" in refused.errors

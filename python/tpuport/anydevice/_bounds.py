@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 class Bounds(NamedTuple):
     """The least and the greatest value that one argument of a call may hold."""
 
-    argument: Tensor
+    argument: Tensor | float
     low: float
     high: float
     ignored: int | None = None  # a value that is allowed too
@@ -56,6 +56,10 @@ def check_bounds(
     bounds: Bounds,
 ) -> None:
     argument, low, high, ignored, measure = bounds
+    if not isinstance(argument, Tensor):
+        if not low <= argument <= high:
+            function(*filled_in(outline(list(args))))
+        return
     if not argument.numel():
         return
     values = argument if measure is None else measure(argument)

@@ -27,6 +27,7 @@ from ._ownership import (
     PLAIN,
     STATE_ATTRIBUTES,
     attributes_of,
+    hooks_of,
     is_users,
     may_hide_state,
     name_of,
@@ -43,6 +44,7 @@ OPEN_CLASSES = (
     *(torch.nn.Module, torch.optim.Optimizer, *SCHEDULERS, data.Dataset, data.Sampler),
     *(data.DataLoader, argparse.Namespace, types.SimpleNamespace, csv.DictWriter),
 )
+HOOKED = (torch.Tensor, torch.nn.Module)
 SEQUENCES = (list, tuple, deque, set, frozenset)
 
 _DEEPEST = 100
@@ -139,6 +141,9 @@ class Capture:
         # An object that has taken another's place must not be written into that other.
         is_original = id(value) in self._baseline.objects or id(value) in self._listed
         node.update(id=number, original=is_original)
+        if node["is"] in ("tensor", "object") and isinstance(value, HOOKED):
+            inner = _Place(f"a hook of {place.path}", place.depth + 1)
+            node["hooks"] = [self._node(hook, inner) for hook in hooks_of(value)]
         return node
 
     def _unchanged(self, value: Any, place: _Place) -> Node:
@@ -387,7 +392,7 @@ def _is_spent(iterator: object) -> bool:
 
 
 def _module_members(module: torch.nn.Module, members: dict[str, Any]) -> dict[str, Any]:
-    """Weights come first. Hooks are code, and a wrapper's bookkeeping belongs to one process."""
+    """Weights come first. Hooks are kept apart, and a wrapper's bookkeeping belongs to one process."""
     weights = {name: members[name] for name in _WEIGHTS}
     if isinstance(module, (torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel)):
         return {**weights, "training": module.training}

@@ -14,6 +14,10 @@ from ._runtime import backend, has_cuda, means_cuda, on_xla
 _ACCELERATOR = re.compile(r"auto|(cuda|tpu|xla)(:[0-9]+)?")
 
 
+class _NotBuiltForCudaError(AssertionError, RuntimeError):
+    """Such a torch raises the one or the other, depending on the call that a script tries."""
+
+
 def is_available() -> bool:
     """torch.cuda.is_available(), in the sense of "any accelerator"."""
     return on_xla() or has_cuda()
@@ -26,8 +30,11 @@ def has_device() -> bool:
 
 def require_accelerator() -> None:
     """With neither a GPU nor XLA, raise what the first use of CUDA raises."""
-    if not on_xla():
-        torch.cuda.init()
+    try:
+        if not on_xla():
+            torch.cuda.init()
+    except AssertionError as error:
+        raise _NotBuiltForCudaError(*error.args) from None
 
 
 def accelerator_available() -> bool:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import os
 import sys
 import time
 from typing import TYPE_CHECKING, Any
@@ -12,7 +14,14 @@ from ._selection import VARIABLE, DeviceError
 if TYPE_CHECKING:
     from ._xla import TorchXla
 
-_PATIENCE = 10.0  # seconds; a script may fit something small on the host before its real work
+_SECONDS = "TPUPORT_IDLE_SECONDS"  # a script may fit something on the host before its real work
+
+
+def _patience() -> float:
+    try:
+        return float(os.environ.get(_SECONDS) or 10)
+    except ValueError:
+        raise DeviceError(f"Set {_SECONDS} to a number of seconds, or to inf.") from None
 
 
 class IdleWatch:
@@ -22,7 +31,8 @@ class IdleWatch:
         from torch.optim.optimizer import register_optimizer_step_post_hook
 
         self._backend = backend
-        self._is_over = False
+        self._patience = _patience()
+        self._is_over = self._patience == math.inf
         self._trains_on_host = False
         self._first: tuple[float, int] | None = None  # the time, and the tensors made until then
         self._steps = 0
@@ -38,7 +48,7 @@ class IdleWatch:
         self._steps += 1
         if self._first is None:
             self._first = time.monotonic(), self._backend.count_tensors()
-        elif time.monotonic() - self._first[0] > _PATIENCE:
+        elif time.monotonic() - self._first[0] > self._patience:
             self._require_work()
         else:
             self._is_over = self._has_worked()
@@ -61,9 +71,12 @@ class IdleWatch:
             raise DeviceError(
                 "The script's steps do no work on the accelerator: its model and data stay on the "
                 "host, so a TPU would be idle. Move them to `anydevice.device()`, and pass no "
-                f"argument that chooses the CPU. To use the host on purpose, set {VARIABLE}=cpu."
+                f"argument that chooses the CPU. To use the host on purpose, set {VARIABLE}=cpu; "
+                f"if only a part of the script is meant for it, set {_SECONDS}=inf."
             )
 
     def _at_exit(self) -> None:
-        if not self._is_over and self._steps > 1 and not hasattr(sys, "last_value"):
+        """A device that has computed something, such as the features for a small probe, was used."""
+        has_failed = hasattr(sys, "last_value")
+        if not (self._is_over or has_failed or self._steps < 2 or self._backend.has_executed()):
             self._require_work()

@@ -10,14 +10,9 @@ import torch
 from torch import Tensor
 
 from ._bounds import Bounds, check_bounds
-from ._runtime import backend
+from ._runtime import backend, records
 from ._shared import once
 from ._views import MovingViews
-
-
-def _on_device(x: object) -> bool:
-    xla = backend()
-    return xla is not None and xla.owns(x)
 
 
 def _checked(
@@ -97,7 +92,7 @@ def _fill(x: Tensor, index: Any, value: Any) -> None:
 
 
 def _is_position_on_device(part: Any) -> bool:
-    return _on_device(part) and part.dim() == 0 and part.dtype in (torch.int32, torch.int64)
+    return records(part) and part.dim() == 0 and part.dtype in (torch.int32, torch.int64)
 
 
 def _has_bound_on_device(part: Any) -> bool:
@@ -191,11 +186,11 @@ def sliced(x: Any, copy: bool = False) -> Any:
 
     A view at a position that is on the device needs a read. With `copy`, a copy will do.
     """
-    return _Sliced(x, copy) if _on_device(x) else x
+    return _Sliced(x, copy) if records(x) else x
 
 
 def _is_float_on_device(x: Any) -> bool:
-    return _on_device(x) and bool(x.is_floating_point())
+    return records(x) and bool(x.is_floating_point())
 
 
 def power(base: Any, exponent: Any) -> Any:

@@ -11,16 +11,19 @@ from torch import Tensor
 from torch.utils._pytree import tree_map
 
 from ._bounds import Outline, filled_in, outline
-from ._runtime import backend
+from ._runtime import backend, records
 from ._stamps import Stamp
 
 if TYPE_CHECKING:
     from ._backend import Backend
 
-_BINARY = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or")
+_BINARY = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor")
 _OPERATORS = (
     *(f"__{side}{name}__" for name in _BINARY for side in ("", "r")),
-    *(f"__{name}__" for name in ("neg", "abs", "invert", "eq", "ne", "lt", "le", "gt", "ge")),
+    *(
+        f"__{name}__"
+        for name in ("neg", "pos", "abs", "invert", "eq", "ne", "lt", "le", "gt", "ge")
+    ),
 )
 _ELEMENTWISE = {
     *_OPERATORS,
@@ -40,6 +43,8 @@ _LOSSES = (
 
 class Selected:
     """x[mask], as all the rows of x and a flag for each that is left out."""
+
+    __array_priority__ = Tensor.__array_priority__  # so NumPy's numbers leave arithmetic to it
 
     def __init__(self, rows: Tensor, dropped: Tensor, origin: Tensor | Stamp) -> None:
         self._rows = rows
@@ -71,8 +76,6 @@ class Selected:
             return self._rows[order[torch.minimum(ranks, self._count() - 1).clamp(min=0)]]
 
     def _reduced(self, how: str) -> Any:
-        if how == "none":
-            return self
         rows = self._only(self._rows)
         if how == "sum":
             return rows.sum()
@@ -110,7 +113,7 @@ def _method(name: str) -> Any:
 
 for _name in ("len", "iter", "getitem", "bool", "float", "int", "repr", "matmul", "array"):
     setattr(Selected, f"__{_name}__", _method(f"__{_name}__"))
-for _name in _OPERATORS:
+for _name in (*_OPERATORS, "__lshift__", "__rshift__", "__rlshift__", "__rrshift__"):
     setattr(Selected, _name, _method(_name))
 
 
@@ -220,8 +223,8 @@ def _loss(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     reduction = options.pop("reduction", "mean")
     legacy = any(options.get(name) is not None for name in ("size_average", "reduce"))
     both = isinstance(x, Selected) and isinstance(target, Selected)
-    if legacy or not both or reduction not in ("mean", "sum", "none"):
-        return NotImplemented
+    if legacy or not both or reduction not in ("mean", "sum"):
+        return NotImplemented  # so a loss for each row is a real tensor, wherever it goes
     if function not in _CLASS_LOSSES:
         if options.get("weight") is not None and function in (F.mse_loss, F.l1_loss, F.huber_loss):
             return NotImplemented  # their mean divides by the weights
@@ -233,7 +236,10 @@ def _loss(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     (x, target), options = _paired(function, args, options)
     scores, labels = x._only(x._rows), target._rows
     if not labels.is_floating_point():
-        labels = x._only(labels, options.get("ignore_index", -100))
+        labels = x._only(
+            labels.long() if labels.dtype == torch.uint8 else labels,
+            options.get("ignore_index", -100),
+        )
         if reduction == "mean":  # divides by the weights of the labels that count
             return function(scores, labels, **options)
     losses = function(scores, labels, reduction="none", **options)
@@ -241,16 +247,14 @@ def _loss(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
 
 
 def _is_device_mask(x: Any, mask: Any) -> bool:
-    xla = backend()
-    if xla is None or not xla.owns(x) or not isinstance(mask, Tensor):
+    if not records(x) or not isinstance(mask, Tensor):
         return False
     return bool(mask.dtype == torch.bool and mask.numel() and mask.shape == x.shape[: mask.dim()])
 
 
 def _as_mask(x: Any, index: Any) -> Any:
     """The mask that NumPy's mask or `numpy.where` stands for; any other index as it is."""
-    xla = backend()
-    if xla is None or not xla.owns(x) or isinstance(index, Tensor):
+    if not records(x) or isinstance(index, Tensor):
         return index
     import numpy as np
 
@@ -276,8 +280,7 @@ def select(x: Any, mask: Any) -> Any:
 
 def masked_select(x: Any, mask: Any) -> Any:
     """x.masked_select(mask), as `select`."""
-    xla = backend()
-    if xla is None or not xla.owns(x) or mask.dtype != torch.bool:
+    if not records(x) or mask.dtype != torch.bool:
         return x.masked_select(mask)
     if x.shape != mask.shape:
         x, mask = torch.broadcast_tensors(x, mask)

@@ -1,4 +1,4 @@
-"""Casts that CUDA's autocast makes and XLA's lacks: without them, calls raise or lose digits."""
+"""Mixed precision as on CUDA: the casts that XLA's autocast lacks, and a GradScaler's operators."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from torch import Tensor
 from ._kernels import Kernels
 
 KERNELS = Kernels()
+_LARGEST_SCALE = 2.0**64
 
 
 def _lowered(_inputs: list[Tensor]) -> torch.dtype:
@@ -50,3 +51,22 @@ def _call_cast(name: str, policy: Callable[..., torch.dtype], *args: Any, **kwar
 for _policy, _names in _POLICIES.items():
     for _name in _names:
         KERNELS.replace(_name, "AutocastXLA")(functools.partial(_call_cast, _name, _policy))
+
+
+@KERNELS.wrap("_amp_update_scale_")
+def _update_scale(original: Callable[..., Any], scale: Tensor, *rest: Any) -> Tensor:
+    """No overflow of float16 stops its growth here. Near the end of float32's range, XLA would take
+    the scale's inverse for zero, and training would stand still."""
+    original(scale, *rest)
+    return scale.clamp_(max=_LARGEST_SCALE)
+
+
+@KERNELS.intercept("_amp_foreach_non_finite_check_and_unscale_")
+def _unscale(grads: list[Tensor], found: Tensor, inverse: Tensor) -> Any:
+    """The lowering takes float32 alone."""
+    if all(grad.dtype == torch.float32 for grad in grads):
+        return NotImplemented
+    for grad in grads:
+        found.masked_fill_(~grad.isfinite().all(), 1)
+        grad.copy_(grad.to(torch.promote_types(grad.dtype, inverse.dtype)) * inverse)
+    return None

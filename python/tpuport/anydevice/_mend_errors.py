@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any, Callable
 
 import torch
 from torch import Tensor
-from torch.distributions import Distribution
+from torch.distributions import Distribution, constraints
 
 from ._bounds import Bounds, check_bounds
 from ._frames import expects
 from ._kernels import Kernels
 from ._patching import around
+from ._runtime import records
 from ._shared import once
 
 if TYPE_CHECKING:
@@ -55,7 +56,7 @@ def _each_axis(x: Tensor, indices: Sequence[Tensor | None], *_: Any) -> Iterator
 
 
 def _labels(x: Tensor, labels: Tensor, _weight: Any, _how: int, ignored: int) -> Iterator[Bounds]:
-    yield _within(x.size(min(x.dim() - 1, 1)), labels)._replace(ignored=ignored)
+    yield _within(x.size(1), labels)._replace(ignored=ignored)
 
 
 def _unpooled(_x: Tensor, index: Tensor, size: list[int], *_: Any) -> Iterator[Bounds]:
@@ -75,7 +76,7 @@ def _weights(x: Tensor, *_: Any) -> Iterator[Bounds]:
     yield Bounds(x, _SMALLEST, _LARGEST, measure=lambda rows: rows.amax(-1))
 
 
-def _deviation(_mean: Any, deviation: Tensor) -> Iterator[Bounds]:
+def _deviation(_mean: Any, deviation: Tensor | float = 1.0) -> Iterator[Bounds]:
     yield Bounds(deviation, 0, math.inf)
 
 
@@ -91,15 +92,15 @@ _OPERATORS: dict[Callable[..., Iterator[Bounds]], tuple[str, ...]] = {
         *("scatter.value", "scatter.reduce", "scatter.value_reduce", "scatter_reduce.two"),
     ),
     _filled: ("index_fill_.int_Scalar", "index_fill_.int_Tensor"),
-    _rows: ("embedding",),
+    _rows: ("embedding", "_embedding_bag_forward_only"),
     _flat: ("take", "put_"),
     _each_axis: ("index.Tensor", "index_put_", "_index_put_impl_"),
     _labels: ("nll_loss_forward", "nll_loss2d_forward"),
     _unpooled: ("max_unpool2d", "max_unpool3d"),
     _two_probabilities: ("binary_cross_entropy",),
-    _probability: ("bernoulli", "bernoulli_.Tensor"),
+    _probability: ("bernoulli", "bernoulli.p", "bernoulli_.Tensor"),
     _weights: ("multinomial",),
-    _deviation: ("normal.Tensor_Tensor", "normal.float_Tensor"),
+    _deviation: ("normal.Tensor_Tensor", "normal.float_Tensor", "normal.Tensor_float"),
     _enough: ("masked_scatter",),
 }
 
@@ -124,16 +125,15 @@ def install(backend: TorchXla) -> None:
         """Nor does this one report a failure, as its successor does."""
         return torch.linalg.cholesky(x, upper=upper)
 
-    kernels.install()
-
-    @around(torch.nn.functional, "one_hot")  # whose `scatter` would name another fault
-    def _(original: Callable[..., Any], tensor: Any, num_classes: int = -1) -> Any:
-        if not backend.owns(tensor) or num_classes < 1 or not torch._is_functional_tensor(tensor):
-            return original(tensor, num_classes)
-        check_bounds(backend, original, (tensor, num_classes), {}, _within(num_classes, tensor))
+    @kernels.wrap("one_hot")  # whose `scatter` would name another fault
+    def one_hot(original: Callable[..., Any], x: Tensor, classes: int = -1) -> Any:
+        if classes < 1:
+            return original(x, classes)
+        check_bounds(backend, torch.nn.functional.one_hot, (x, classes), {}, _within(classes, x))
         with backend.checks.paused():
-            return original(tensor, num_classes)
+            return original(x, classes)
 
+    kernels.install()
     _validate_distributions(backend)
 
 
@@ -156,10 +156,18 @@ def _checked(
 def _validate_distributions(backend: TorchXla) -> None:
     """torch finds out which arguments are valid, and reads the answer through this function."""
 
+    @around(type(constraints.simplex), "check")
+    def is_simplex(original: Callable[..., Any], constraint: Any, x: Tensor) -> Any:
+        """torch asks for a sum within 1e-6 of 1, which in half precision is a matter of rounding."""
+        if not backend.owns(x) or x.dtype not in (torch.float16, torch.bfloat16):
+            return original(constraint, x)
+        error = (x.float().sum(-1) - 1).abs()
+        return (x >= 0).all(-1) & (error <= torch.finfo(x.dtype).eps)
+
     @around(torch, "_is_all_true")
     def _(original: Callable[[Tensor], Tensor], valid: Tensor) -> Any:
         caller = sys._getframe(2)
-        if not backend.owns(valid) or caller.f_globals.get("__name__") != Distribution.__module__:
+        if not records(valid) or caller.f_globals.get("__name__") != Distribution.__module__:
             return original(valid)
         if vars(caller.f_locals["self"]).get("_validate_args") or expects(ValueError):
             return original(valid)  # the error must come here, as on a GPU

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, Callable
 
 import torch
 from torch import Tensor
@@ -178,3 +178,42 @@ def _copy(x: Tensor, source: Tensor, non_blocking: bool = False) -> Any:
         return NotImplemented
     # A clone would share it too. The compiler drops the product.
     return Instead((x, source * True, non_blocking))
+
+
+def _in_float32(original: Callable[..., Tensor], x: Tensor, *args: Any, dtype: Any = None) -> Any:
+    """XLA adds up halves in half precision, where 256 plus 1 stays 256."""
+    result = dtype or x.dtype
+    if result not in (torch.float16, torch.bfloat16):
+        return original(x, *args, dtype=dtype)
+    return original(x.to(result).float(), *args).to(result)
+
+
+for _name in ("sum", "sum.dim_IntList", "mean", "mean.dim"):
+    KERNELS.wrap(_name)(_in_float32)
+
+
+@KERNELS.intercept("nll_loss")
+def _nll_loss(x: Tensor, label: Tensor, *rest: Any) -> Any:
+    """The lowering crashes for one row without a batch."""
+    if x.dim() != 1 or label.dim():
+        return NotImplemented
+    return torch.ops.aten.nll_loss(x[None], label[None], *rest).view(())
+
+
+@KERNELS.wrap("nll_loss_backward")
+@KERNELS.wrap("nll_loss2d_backward")
+def _nll_loss_backward(original: Callable[..., Tensor], *args: Any) -> Tensor:
+    """The lowering multiplies an ignored label's gradient by zero, which leaves a NaN if the loss
+    was divided by the count of a batch without labels."""
+    _, _, labels, _, _, ignored, _ = args
+    return original(*args).masked_fill((labels == ignored).unsqueeze(1), 0)
+
+
+@KERNELS.intercept("expand")
+def _expand(x: Tensor, size: list[int], *, implicit: bool = False) -> Any:
+    """A write through an expanded view is made as old + (new - old), which cancels. Only a view
+    that repeats nothing can be written to, such as the gradient of a weight with one element."""
+    own = [*[1] * (len(size) - x.dim()), *x.shape]
+    adds_axes = all(length == 1 for length in size[: len(size) - x.dim()])
+    is_same = len(own) == len(size) and all(new in (old, -1) for new, old in zip(size, own))
+    return x.view(own) if adds_axes and is_same else NotImplemented

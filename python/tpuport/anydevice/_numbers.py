@@ -7,7 +7,7 @@ import threading
 from typing import TYPE_CHECKING, Any, Callable
 
 from ._optional import torch
-from ._runtime import backend
+from ._runtime import backend, records
 from ._shared import once
 from ._stamps import Stamp
 
@@ -174,8 +174,10 @@ def _define_operators() -> None:
         methods[f"__{name}__"] = forcing(getattr(operator, name))
     for builtin in (bool, int, float, str, repr, format, hash):
         methods[f"__{builtin.__name__}__"] = forcing(builtin)
-    methods.update(__trunc__=forcing(int), __divmod__=forcing(divmod))
-    methods["__rdivmod__"] = forcing(lambda value, other: divmod(other, value))
+    methods.update(__trunc__=forcing(int), __invert__=forcing(operator.invert))
+    for function in (divmod, operator.lshift, operator.rshift):
+        methods[f"__{function.__name__}__"] = forcing(function)
+        methods[f"__r{function.__name__}__"] = forcing(lambda value, x, f=function: f(x, value))
     for name, method in methods.items():
         setattr(Deferred, name, method)
 
@@ -186,7 +188,7 @@ _define_operators()
 def item(tensor: Any) -> Any:
     """tensor.item(); on XLA, a number that is read only when its value is needed."""
     xla = backend()
-    if xla is None or not xla.owns(tensor) or tensor.numel() != 1 or tensor.is_complex():
+    if xla is None or not records(tensor) or tensor.numel() != 1 or tensor.is_complex():
         return tensor.item()
     kind = float if tensor.is_floating_point() else bool if tensor.dtype == torch.bool else int
     return defer(xla, tensor, torch.Tensor.item, kind)

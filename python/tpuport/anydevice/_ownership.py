@@ -34,6 +34,10 @@ STATE_ATTRIBUTES = {
     "accelerate.data_loader:DataLoaderShard": ("iteration", "base_dataloader"),
     "accelerate.data_loader:DataLoaderDispatcher": ("iteration", "base_dataloader"),
 }
+_HOOK_TABLES = (
+    *("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks"),
+    "_post_accumulate_grad_hooks",
+)
 _STANDARD = os.path.join(sysconfig.get_path("stdlib"), "")
 
 
@@ -69,6 +73,18 @@ def is_a_tool(name: str) -> bool:
     """Whether an object of the class that `name_of` named is one that a script can make again."""
     package = name.partition(":")[0].partition(".")[0]
     return package in _STATELESS or package in ("_io", "_csv", "_thread", "threading", "logging")
+
+
+def hooks_of(owner: object) -> list[Any]:
+    """The script's own hooks on a module or a tensor."""
+    tables = (getattr(owner, name, None) or {} for name in _HOOK_TABLES)
+    return [hook for table in tables for hook in table.values() if _is_users_hook(hook)]
+
+
+def _is_users_hook(hook: Any) -> bool:
+    while isinstance(hook, functools.partial):
+        hook = hook.func
+    return is_users(getattr(hook, "__module__", None))
 
 
 def name_of(definition: Any) -> str:

@@ -27,6 +27,7 @@ from ._ownership import (
     PLAIN,
     attributes_of,
     find,
+    hooks_of,
     is_a_tool,
     is_users,
     name_of,
@@ -83,7 +84,23 @@ class Restore:
             live = MISSING
         if node["is"] in LEAVES:
             return self._register(node, LEAVES[node["is"]](node, live, self._later))
-        return self._register(node, getattr(self, "_" + node["is"])(node, live, path))
+        value = self._register(node, getattr(self, "_" + node["is"])(node, live, path))
+        if "hooks" in node:
+            self._hooks(node, live if value is live else MISSING, path)
+        return value
+
+    def _hooks(self, node: Node, owner: Any, path: str) -> None:
+        """The set-up code has registered them again. Their state is in the variables they use."""
+        present = hooks_of(owner)
+        if len(present) != len(node["hooks"]):
+            if owner is not MISSING and not self._is_mark:
+                refuse(
+                    f"training had added a hook to `{path}`, or removed one",
+                    "Register it before the loop, and switch it on or off with a variable",
+                )
+            present = [MISSING] * len(node["hooks"])
+        for item, hook in zip(node["hooks"], present):
+            self._value(item, hook, f"a hook of {path}")
 
     def _register(self, node: Node, value: Any) -> Any:
         if "id" in node:

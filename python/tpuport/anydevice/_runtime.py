@@ -95,6 +95,14 @@ def on_xla() -> bool:
     return backend() is not None
 
 
+def records(value: object) -> bool:
+    """Whether the value is a tensor on XLA, and no transform such as `vmap` stands in between."""
+    xla = backend()
+    if xla is None or not xla.owns(value):
+        return False
+    return not sys.modules["torch"]._C._are_functorch_transforms_active()
+
+
 def has_cuda() -> bool:
     """Asked as late as possible: scripts set CUDA_VISIBLE_DEVICES after their imports."""
     chosen = selection()

@@ -25,9 +25,7 @@ def GradScaler(*args: Any, **kwargs: Any) -> Any:  # noqa: N802
 
 def cuda_grad_scaler(*args: Any, **kwargs: Any) -> Any:
     """torch.cuda.amp.GradScaler(...)."""
-    if on_xla():
-        return XlaScaler("cuda", *args, **kwargs)
-    return torch.cuda.amp.GradScaler(*args, **kwargs)
+    return (_XlaCudaScaler if on_xla() else torch.cuda.amp.GradScaler)(*args, **kwargs)
 
 
 class XlaScaler(_Scaler):
@@ -54,6 +52,10 @@ class XlaScaler(_Scaler):
         if not is_recorded or not _only_changes_its_state(optimizer):
             return super()._maybe_opt_step(optimizer, optimizer_state, *args, **kwargs)
         return _step_unless(sum(flags) > 0, optimizer, *args, **kwargs)
+
+
+class _XlaCudaScaler(torch.cuda.amp.GradScaler, XlaScaler):
+    """Of the class that the script named, which it may test for."""
 
 
 def _only_changes_its_state(optimizer: Optimizer) -> bool:

@@ -14,6 +14,7 @@ from ._global_batch import Report
 from ._host_seeds import seed_alike
 from ._kernels import Instead, Kernels
 from ._patching import around
+from ._runtime import records
 from ._shared import once
 from ._split_weights import weights_of
 
@@ -99,14 +100,8 @@ class _Models:
                 self._mesh.split(tensor, 0)
 
     def _tensors_in(self, value: Any) -> list[Tensor]:
-        return [
-            leaf
-            for leaf in tree_leaves(value)
-            if self._backend.owns(leaf)
-            and leaf.dim() > 0
-            and not isinstance(leaf, nn.Parameter)
-            and not torch._C._functorch.is_functorch_wrapped_tensor(leaf)
-        ]
+        leaves = filter(records, tree_leaves(value))
+        return [leaf for leaf in leaves if leaf.dim() > 0 and not isinstance(leaf, nn.Parameter)]
 
 
 def _gather_before_reads(backend: Backend, mesh: Mesh) -> None:

@@ -132,6 +132,10 @@ class TorchXla:
         """How many the process has made on the device."""
         return int(self._native._xla_counter_value("CreateXlaTensor") or 0)
 
+    def has_executed(self) -> bool:
+        counters = ("UncachedCompile", "CachedCompile")
+        return any(map(self._native._xla_counter_value, counters))
+
     def check(self, values: torch.Tensor, judge: Judge) -> None:
         if _DRY_RUN in os.environ and self.owns(values):
             return

@@ -1,7 +1,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <iterator>
 
+#include "program/calls.hpp"
 #include "program/devices.hpp"
 #include "program/flow.hpp"
 #include "program/library.hpp"
@@ -29,18 +31,35 @@ With neither a GPU nor XLA, the added line raises the error that the next one ra
 around the model's own steps is taken to be there for other errors, such as a lack of memory.
 )md";
 
-/// "cuda", `torch.device("cuda")`, or a variable that holds nothing else.
+/// The default of the parameter that `name` reads, if no call in sight gives it another value.
+const ast::Expr* default_in_use(const Program& program, const ast::Name& name) {
+  const auto bindings = program.file_of(name).scopes().reaching(name);
+  const auto* parameter = bindings.size() == 1 ? as<ast::Parameter>(bindings.front()) : nullptr;
+  if (parameter == nullptr) return nullptr;
+  const auto gives = [&](const CallSite& site) {
+    return unpacks_arguments(site) || argument_for(site, *parameter) != nullptr;
+  };
+  const Callers callers = program.calls().callers(*function_of(name));
+  return std::ranges::none_of(callers.sites, gives) ? parameter->default_value : nullptr;
+}
+
+/// "cuda", an index, `torch.device` of those, or a variable that holds nothing else.
 bool is_surely_cuda(const Program& program, const ast::Expr* device) {
-  if (is<ast::Name>(device)) device = sole_definition(program, *device);
+  if (const auto* name = as<ast::Name>(device)) {
+    device = sole_definition(program, *name);
+    if (device == nullptr) device = default_in_use(program, *name);
+  }
   const auto* call = as<ast::Call>(device);
   if (call != nullptr && program.callee_name(*call) == "torch.device") device = argument(*call, 0);
-  return std::ranges::count(program.devices().cuda_names(), device) > 0;
+  return integer_literal(device).has_value() ||
+         std::ranges::count(program.devices().cuda_names(), device) > 0;
 }
 
 /// The calls that raise without a GPU, and that another rule makes work.
 std::vector<const ast::Call*> calls_needing_gpu(const Program& program) {
-  const auto moves = program.index().method_calls("cuda");
-  std::vector<const ast::Call*> calls(moves.begin(), moves.end());
+  std::vector<const ast::Call*> calls;
+  for (const std::string_view method : {"cuda", "pin_memory"})
+    std::ranges::copy(program.index().method_calls(method), std::back_inserter(calls));
   for (const ast::Expr* reference : references_into(program, "torch.cuda")) {
     const std::string_view name = program.qualified_name(*reference);
     const bool has_answer = is_one_of(last_name(name), {"device_count", "is_bf16_supported"});
@@ -51,8 +70,10 @@ std::vector<const ast::Call*> calls_needing_gpu(const Program& program) {
   }
   for (const ast::Expr* device : program.devices().destinations()) {
     const ast::Call* call = call_taking(*device);
-    if (call != nullptr &&
-        (method_name(*call) == "to" || creates_tensor(program.callee_name(*call))) &&
+    const std::string_view callee = call != nullptr ? program.callee_name(*call) : "";
+    const bool allocates =
+        creates_tensor(callee) || callee == "torch.Generator" || is_in_package(callee, "torch.nn");
+    if (call != nullptr && (method_name(*call) == "to" || allocates) &&
         is_surely_cuda(program, device)) {
       calls.push_back(call);
     }

@@ -15,6 +15,7 @@ from tpuport.anydevice._runtime import backend
 CALLS = {
     "embedding": (lambda x, v: F.embedding(v, x), 2, 3),
     "negative embedding": (lambda x, v: F.embedding(v, x), 0, -1),
+    "bag": (lambda x, v: F.embedding_bag(v, x, v * 0, mode="sum"), 2, 3),
     "index_select": (lambda x, v: x.index_select(0, v), 2, 3),
     "gather": (lambda x, v: x.gather(1, v[None]), 1, 2),
     "index": (lambda x, v: x[:, v], -2, -3),
@@ -128,3 +129,32 @@ def test_a_singular_matrix_is_refused():
     with pytest.raises(torch.linalg.LinAlgError):
         torch.linalg.inv(singular)
     assert torch.linalg.inv(singular + torch.eye(2).to("xla")).trace() == 2
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda x: torch.bernoulli(x, 1.5),
+        lambda x: x.bernoulli_(-1),
+        lambda x: torch.normal(x, -1.0),
+    ],
+)
+def test_a_bad_plain_number_raises_at_once(draw):
+    with pytest.raises(RuntimeError) as on_cpu:
+        draw(torch.zeros(2))
+    with pytest.raises(RuntimeError) as on_xla:
+        draw(torch.zeros(2).to("xla"))
+    assert str(on_xla.value) == str(on_cpu.value)
+
+
+def test_probabilities_in_half_precision_are_refused_only_beyond_rounding():
+    probabilities = torch.randn(64, 10).to("xla").bfloat16().softmax(-1)
+    assert distributions.Categorical(probabilities).sample().max() < 10
+    assert not distributions.constraints.simplex.check(probabilities * 1.05).any()
+
+
+def test_torchscript_compiles_a_checked_function():
+    def encode(labels: torch.Tensor):
+        return F.one_hot(labels, 3)
+
+    assert torch.jit.script(encode)(torch.tensor([1]).to("xla")).tolist() == [[0, 1, 0]]

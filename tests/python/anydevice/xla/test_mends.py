@@ -202,3 +202,27 @@ def test_lbfgs_takes_the_cpu_s_path_with_one_graph_an_evaluation(counts):
 
     torch.testing.assert_close(fit(anydevice.device()), fit("cpu"), rtol=1e-3, atol=1e-4)
     assert counts().compiles <= 4
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_halves_are_added_up_in_float32(dtype):
+    x = torch.tensor([[2048.0] + [1.0] * 31], dtype=dtype)
+    for reduce in (torch.sum, torch.mean, lambda x: x.sum(1, True), lambda x: x.mean(-1)):
+        torch.testing.assert_close(reduce(x.to("xla")).cpu(), reduce(x), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("shape", [(3,), (2, 3), (2, 3, 2)])
+@pytest.mark.parametrize("reduction", ["sum", "mean"])
+def test_a_batch_without_labels_has_a_gradient_of_zero(shape, reduction, agrees):
+    def loss(scores, labels):
+        return F.cross_entropy(scores, labels, reduction=reduction) / (labels >= 0).sum()
+
+    scores = torch.randn(shape)
+    agrees(loss, scores, torch.full_like(scores.argmax(min(len(shape) - 1, 1)), -100))
+
+
+@pytest.mark.parametrize("size", [(2,), (1, -1)])
+def test_a_write_through_an_expanded_view_is_exact(size):
+    x = anydevice.FloatTensor([2.0**30, torch.inf])
+    x.expand(size).fill_(0.25)
+    assert x.tolist() == [0.25, 0.25]

@@ -125,3 +125,8 @@ def test_a_read_keeps_its_moment(barrier):
     x.data.add_(4)
     barrier()
     assert (before, x.item()) == (3, 7)
+
+
+def test_a_count_can_be_shifted_and_inverted():
+    count = anydevice.item(anydevice.LongTensor([1, 2]).sum())
+    assert (count << 1, 1 << count, count >> 1, ~count, divmod(7, count)) == (6, 8, 1, -4, (2, 1))

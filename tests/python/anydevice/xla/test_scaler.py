@@ -62,3 +62,34 @@ def test_it_loads_the_state_of_a_scaler_that_was_on_or_off():
     scaler.load_state_dict(torch.amp.GradScaler("cpu", enabled=False).state_dict())
     assert scaler.get_scale() == 8
     assert not anydevice.cuda_grad_scaler(enabled=False).is_enabled()
+
+
+def descend(weight, scaler, steps):
+    optimizer = torch.optim.SGD([weight], lr=1)
+    for _ in range(steps):
+        optimizer.zero_grad()
+        scaler.scale(weight.float().sum() / 4).backward()
+        scaler.step(optimizer)
+        scaler.update()
+        anydevice.end_step()
+    return weight.item()
+
+
+def test_a_scale_that_nothing_limits_never_stops_the_training():
+    scaler = anydevice.GradScaler(init_scale=2.0**60, growth_interval=1)
+    assert descend(torch.zeros(1).to("xla").requires_grad_(), scaler, 80) == -20
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float64])
+def test_weights_of_other_types_are_unscaled(dtype):
+    weight = torch.zeros(1, dtype=dtype).to("xla").requires_grad_()
+    assert descend(weight, anydevice.GradScaler(), 2) == -0.5
+    weight.register_hook(lambda grad: grad * torch.inf)
+    assert descend(weight, anydevice.GradScaler(), 1) == -0.5
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_the_scaler_is_of_the_class_that_the_script_named():
+    scaler = anydevice.cuda_grad_scaler(4.0)
+    assert isinstance(scaler, torch.cuda.amp.GradScaler)
+    assert scaler.scale(anydevice.FloatTensor([1])).item() == 4

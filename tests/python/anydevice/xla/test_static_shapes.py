@@ -29,7 +29,8 @@ REDUCTIONS = {
     "accuracy": lambda p, t: (p > t).float().mean() + p.sum(),
     "mse": F.mse_loss,
     "l1": nn.L1Loss(reduction="sum"),
-    "smooth l1": lambda p, t: F.smooth_l1_loss(p, t, reduction="none", beta=0.3).mean(),
+    "smooth l1": lambda p, t: F.smooth_l1_loss(p, t, beta=0.3),
+    "either": lambda p, t: ((p > 0) ^ (t > 0.5)).sum() * (+p).sum(),
     "huber": nn.HuberLoss(delta=0.4),
     "bce": lambda p, t: F.binary_cross_entropy(p.sigmoid(), t),
     "logits": lambda p, t: F.binary_cross_entropy_with_logits(p, t, pos_weight=t.mean().detach()),
@@ -127,7 +128,7 @@ def test_empty_selection(agrees):
     agrees(masked(REDUCTIONS["mean"]), torch.randn(3, 4), torch.zeros(3, 4))
 
 
-@pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
+@pytest.mark.parametrize("reduction", ["mean", "sum"])
 def test_masked_classification(reduction, agrees, counts):
     def loss(scores, labels, weight):
         mask = labels >= 0
@@ -277,3 +278,30 @@ def test_writing_at_each_place_takes_one_graph(counts):
         anydevice.end_step()
     assert counts().compiles == 1
     assert buffer[:, 0].tolist() == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("reduction", ["mean", "none"])
+def test_a_loss_of_selections_is_a_real_tensor_also_with_byte_labels(reduction, agrees):
+    def loss(scores, labels):
+        kept = (anydevice.select(part, labels > 0) for part in (scores, labels))
+        result = nn.CrossEntropyLoss(reduction=reduction)(*kept)
+        assert torch.is_tensor(result)
+        return result
+
+    agrees(loss, torch.randn(4, 3), torch.tensor([0, 2, 1, 0], dtype=torch.uint8))
+
+
+def test_numpy_s_numbers_scale_a_selection(agrees):
+    agrees(lambda x: (np.float32(2) * anydevice.select(x, x > 0)).mean(), torch.randn(6))
+
+
+def test_inside_a_transform_the_helpers_are_the_plain_expressions(agrees):
+    def energy(x):
+        return anydevice.power(anydevice.sliced(x)[1], 2).sum()
+
+    def density(x):
+        return torch.distributions.Normal(x, 1.0).log_prob(x * 2)
+
+    agrees(torch.func.grad(energy), torch.randn(3, 2))
+    agrees(torch.vmap(energy), torch.randn(3, 2))
+    agrees(torch.vmap(density), torch.randn(3, 2))

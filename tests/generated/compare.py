@@ -8,6 +8,7 @@ compare.py resumed 0 200    the port, killed and resumed, against an uninterrupt
 import argparse
 import os
 import random
+import re
 import shutil
 import signal
 import subprocess
@@ -35,6 +36,11 @@ def on_cpu(original, ported, _rng):
     return expected, difference(expected._asdict(), run(ported)._asdict(), 0)
 
 
+def first_words(error):
+    """Of several bad indices the CPU names the first, XLA the least or the greatest, a GPU none."""
+    return re.sub(r"-?\d+", "N", error)[:30]
+
+
 def on_xla(original, ported, _rng):
     expected, actual = run(original), run(ported, **ON_XLA)
     if "later read" not in actual.error:
@@ -43,8 +49,8 @@ def on_xla(original, ported, _rng):
     shown = actual.printed.splitlines()[: len(expected.printed.splitlines())]
     saved = {name: value for name, value in actual.files.items() if name.endswith(".pt")}
     return expected, difference(
-        [expected.code, expected.error[:30], expected.printed.splitlines(), saved],
-        [actual.code, actual.error[:30], shown, {n: expected.files.get(n) for n in saved}],
+        [expected.code, first_words(expected.error), expected.printed.splitlines(), saved],
+        [actual.code, first_words(actual.error), shown, {n: expected.files.get(n) for n in saved}],
         ROUNDING,
     )
 

@@ -72,8 +72,8 @@ def _normalise_batch(
     if running_mean is not None and running_var is not None:
         count = x.numel() // x.size(1)
         variance = (inverse.pow(-2) - eps) * (count / max(count - 1, 1))
-        running_mean.lerp_(mean.flatten().to(running_mean.dtype), momentum)
-        running_var.lerp_(variance.to(running_var.dtype), momentum)
+        for running, new in ((running_mean, mean.flatten()), (running_var, variance)):
+            running.copy_(running * (1 - momentum) + new * momentum)  # `lerp` makes NaN of infinity
     return result
 
 

@@ -392,7 +392,7 @@ def _is_spent(iterator: object) -> bool:
 
 
 def _module_members(module: torch.nn.Module, members: dict[str, Any]) -> dict[str, Any]:
-    """Weights come first. Hooks are kept apart, and a wrapper's bookkeeping belongs to one process."""
+    """Weights come first. Hooks are kept apart, and a wrapper's bookkeeping is one process's."""
     weights = {name: members[name] for name in _WEIGHTS}
     if isinstance(module, (torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel)):
         return {**weights, "training": module.training}

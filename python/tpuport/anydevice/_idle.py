@@ -76,7 +76,7 @@ class IdleWatch:
             )
 
     def _at_exit(self) -> None:
-        """A device that has computed something, such as the features for a small probe, was used."""
+        """A device that has computed something, such as a classifier's features, was used."""
         has_failed = hasattr(sys, "last_value")
         if not (self._is_over or has_failed or self._steps < 2 or self._backend.has_executed()):
             self._require_work()

@@ -158,7 +158,7 @@ def _validate_distributions(backend: TorchXla) -> None:
 
     @around(type(constraints.simplex), "check")
     def is_simplex(original: Callable[..., Any], constraint: Any, x: Tensor) -> Any:
-        """torch asks for a sum within 1e-6 of 1, which in half precision is a matter of rounding."""
+        """torch asks for a sum within 1e-6 of 1, which half precision misses by rounding."""
         if not backend.owns(x) or x.dtype not in (torch.float16, torch.bfloat16):
             return original(constraint, x)
         error = (x.float().sum(-1) - 1).abs()

@@ -5,7 +5,6 @@ from __future__ import annotations
 import threading
 from typing import TYPE_CHECKING, Any, Callable
 
-import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -46,9 +47,15 @@ def train(trainer: Any, /, *args: Any, **kwargs: Any) -> Any:
                 return _as_finished(trainer, folder, saved, steps.put_back_results, stages)
             args, kwargs = (str(folder), *args[1:]), {**kwargs}
             kwargs.pop("resume_from_checkpoint", None)
+
+        def end_step(*args: Any, **kwargs: Any) -> None:
+            with unheard():  # It has been loaded, and a kill would leave it on the disk.
+                shutil.rmtree(folder, ignore_errors=True)
+            steps.end(*args, **kwargs)
+
         try:
             drawing = replaced(trainer, "get_batch_samples", steps.draw)
-            with drawing, replaced(trainer, "_maybe_log_save_evaluate", steps.end):
+            with drawing, replaced(trainer, "_maybe_log_save_evaluate", end_step):
                 result = trainer.train(*args, **kwargs)
             final = {**_pack(trainer), **steps.results(), "result": list(result)}
             stages.finish({**final, "status": "finished"}, is_new=True)
@@ -68,7 +75,7 @@ def _setup(options: Any) -> Any:
 @contextlib.contextmanager
 def _scratch() -> Iterator[Path]:
     with unheard():
-        folder = tempfile.TemporaryDirectory(prefix="checkpoint-")
+        folder = tempfile.TemporaryDirectory(prefix=".checkpoint-")  # hidden: it is not output
     try:
         yield Path(folder.name)
     finally:

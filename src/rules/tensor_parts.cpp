@@ -11,7 +11,6 @@ namespace {
 
 using namespace program;
 using ast::as;
-using ast::is;
 
 bool is_elementwise(std::string_view name) {
   return is_one_of(name, {"pow", "abs", "square", "sqrt", "exp", "log", "log1p", "tanh", "sigmoid",

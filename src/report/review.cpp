@@ -95,6 +95,7 @@ Html coverage(const Review& review) {
                      (review.sizing ? review.sizing->obstacle->cause : review.why_no_sizing));
   }
   Html unproven = bullets(missed);
+  unproven += list_under("Not compared", proof.not_compared);
   unproven += list_under("Only a TPU can show", proof.needs_tpu);
   return Html(R"(<div class="columns">{}{}</div>)",
               section("proved", "Proved", bullets(proof.proved)),

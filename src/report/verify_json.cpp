@@ -87,6 +87,7 @@ Json verify_json(const verify::Result& result) {
   document["chips"] = result.spread ? spread_json(*result.spread) : Json();
   document["proved"] = result.proved;
   document["not_reached"] = result.not_reached;
+  document["not_compared"] = result.not_compared;
   document["needs_tpu"] = result.needs_tpu;
   document["steady_reads"] = locations_json(result.steady_reads);
   document["barrierless_loops"] = locations_json(result.barrierless_loops);

@@ -109,6 +109,7 @@ std::string verify_text(const verify::Result& result, Painter paint) {
   return step_table(result, paint) + function_list(result, paint) +
          bullet_list("Proved", result.proved, paint) +
          bullet_list("Not reached", result.not_reached, paint) +
+         bullet_list("Not compared", result.not_compared, paint) +
          bullet_list("Only a TPU can show", result.needs_tpu, paint) +
          section("Warnings", result.warnings, paint) +
          section("In the way of a verdict", result.obstacles, paint) +

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "finding/finding.hpp"
+#include "verify/comparison.hpp"
 #include "verify/evidence.hpp"
 #include "verify/result.hpp"
 #include "verify/timeline.hpp"
@@ -19,12 +21,15 @@ finding::Finding fault(const finding::Rule& rule, const Trace& trace, StackId at
 extern const finding::Rule kCrash;
 extern const finding::Rule kAlreadyBroken;
 extern const finding::Rule kNoVerdict;
-/// Whether a repeat of the run has another first loss, as after a seed from the clock.
-bool starts_otherwise(const Run& run, const std::vector<Run>& repeats);
+finding::Finding crash(const Evidence& evidence, const Run& run);
+finding::Finding already_broken(const Evidence& evidence, const Run& run);
+finding::Finding out_of_time(const Run& run, std::string_view what);
 /// Whether the script, as it is, got far enough for the other checks to mean something.
 bool check_completion(const Evidence& evidence, Result& result);
-/// Likewise for the two runs that are compared.
-bool check_comparable(const Evidence& evidence, Result& result);
+
+// comparable.cpp
+/// Likewise for the runs that are compared.
+bool check_comparable(const Evidence& evidence, const Comparison& comparison, Result& result);
 
 // device.cpp
 extern const finding::Rule kNotOnXla;
@@ -33,29 +38,33 @@ void check_device(const Evidence& evidence, Result& result);
 
 // precision.cpp
 extern const finding::Rule kWrongPrecision;
-void check_precision(const Evidence& evidence, Result& result);
+void check_precision(const Evidence& evidence, const Comparison& comparison, Result& result);
 
 // finite.cpp
 extern const finding::Rule kLossNotFinite;
-void check_finite(const Evidence& evidence, Result& result);
+bool check_finite(const Evidence& evidence, Result& result);
 
 // ties.cpp
 extern const finding::Rule kSplitTie;
-void check_ties(const Evidence& evidence, Result& result);
+/// False if it has found the cause of the differences; so for the next two.
+bool check_ties(const Evidence& evidence, const Comparison& comparison, Result& result);
 
 // learning.cpp
 extern const finding::Rule kWeightsDoNotChange;
-void check_learning(const Evidence& evidence, Result& result);
-
-// agreement.cpp
-extern const finding::Rule kDisagreement;
-/// Whether the numbers differ by more than the plain tolerance, for no known cause.
-bool needs_calibration(const Evidence& evidence);
-void check_agreement(const Evidence& evidence, Result& result);
+bool check_learning(const Evidence& evidence, const Comparison& comparison, Result& result);
 
 // data.cpp
 extern const finding::Rule kOtherData;
-void check_data(const Evidence& evidence, Result& result);
+bool check_data(const Evidence& evidence, Result& result);
+
+// agreement.cpp
+extern const finding::Rule kDisagreement;
+void check_agreement(const Evidence& evidence, const Comparison& comparison, Result& result);
+
+// products.cpp
+/// How far a run is from the reference in its first steps, relative, over all values of one kind.
+std::optional<double> largest_move(const Trace& follower, Quantity quantity);
+void check_products(const Evidence& evidence, Result& result);
 
 // saving.cpp
 extern const finding::Rule kSaveNeedsXla;

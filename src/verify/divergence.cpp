@@ -1,29 +1,32 @@
 #include "verify/divergence.hpp"
 
 #include <algorithm>
+#include <ranges>
+#include <vector>
 
 namespace tpuport::verify {
 namespace {
-
-constexpr double kSameValue = 1e-4;
-constexpr double kSameGradient = 1e-3;
 
 bool are_close(const Sketch& a, const Sketch& b, double tolerance) {
   return a.shape == b.shape && distance(a, b) <= tolerance * length(b);
 }
 
-bool has_twin(const Call& call, const Trace& other) {
-  return std::ranges::any_of(other.calls(), [&](const Call& candidate) {
-    return are_close(call.value, candidate.value, kSameValue);
-  });
+std::vector<bool> have_twins(const Trace& trace, const Trace& other, double tolerance) {
+  std::vector<bool> found;
+  for (const Call& call : trace.calls()) {
+    found.push_back(std::ranges::any_of(other.calls(), [&](const Call& candidate) {
+      return are_close(call.value, candidate.value, tolerance);
+    }));
+  }
+  return found;
 }
 
-bool has_wrong_gradient(const Call& call, const Trace& reference) {
+bool has_wrong_gradient(const Call& call, const Trace& reference, double tolerance) {
   if (!call.gradient) return false;
   bool compared = false;
   for (const Call& twin : reference.calls()) {
-    if (!twin.gradient || !are_close(call.value, twin.value, kSameValue)) continue;
-    if (are_close(*call.gradient, *twin.gradient, kSameGradient)) return false;
+    if (!twin.gradient || !are_close(call.value, twin.value, tolerance)) continue;
+    if (are_close(*call.gradient, *twin.gradient, tolerance)) return false;
     compared = true;
   }
   return compared;
@@ -31,24 +34,35 @@ bool has_wrong_gradient(const Call& call, const Trace& reference) {
 
 }  // namespace
 
-const Call* first_wrong_result(const Trace& port, const Trace& reference) {
-  const Call* first_unmatched = nullptr;
-  for (const Call& call : port.calls()) {
-    if (has_twin(call, reference)) continue;
-    if (first_unmatched == nullptr) first_unmatched = &call;
-    // A result may also lack a twin because it is one step of a longer way to the same value.
-    const bool replaces_one = std::ranges::any_of(reference.calls(), [&](const Call& other) {
-      return other.value.shape == call.value.shape && !has_twin(other, port);
+const Call* first_wrong_result(const Trace& port, const Trace& reference, double tolerance) {
+  const std::vector<Call>& calls = port.calls();
+  const std::vector<bool> is_right = have_twins(port, reference, tolerance);
+  const std::vector<bool> is_matched = have_twins(reference, port, tolerance);
+  const auto replaces_one = [&](const Call& call) {
+    return std::ranges::any_of(std::views::iota(0UZ, is_matched.size()), [&](std::size_t i) {
+      return !is_matched[i] && reference.calls()[i].value.shape == call.value.shape;
     });
-    if (replaces_one) return &call;
+  };
+  // A result may also lack a twin because it is one step of a longer way to the same value.
+  std::vector<bool> is_used(calls.size());
+  std::vector<bool> spoils(calls.size());
+  const Call* first = nullptr;
+  for (std::size_t i = calls.size(); i-- > 0;) {
+    const bool is_wrong = !is_right[i] && (is_used[i] ? spoils[i] : replaces_one(calls[i]));
+    for (const std::size_t input : calls[i].inputs) {
+      if (input >= i) continue;
+      is_used[input] = true;
+      spoils[input] = spoils[input] || is_wrong;
+    }
+    if (is_wrong) first = &calls[i];
   }
-  return first_unmatched;
+  return first;
 }
 
-const Call* first_wrong_gradient(const Trace& port, const Trace& reference) {
+const Call* first_wrong_gradient(const Trace& port, const Trace& reference, double tolerance) {
   const std::vector<Call>& calls = port.calls();
   for (std::size_t input = calls.size(); input-- > 0;) {
-    if (!has_wrong_gradient(calls[input], reference)) continue;
+    if (!has_wrong_gradient(calls[input], reference, tolerance)) continue;
     const auto user = std::ranges::find_if(
         calls, [&](const Call& call) { return std::ranges::count(call.inputs, input) > 0; });
     return user == calls.end() ? &calls[input] : &*user;

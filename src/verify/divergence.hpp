@@ -2,14 +2,14 @@
 
 #include "verify/trace.hpp"
 
+// Where two runs part, among the calls between two points. The port may make other calls than the
+// reference, so results are matched by their values. `tolerance` is relative.
 namespace tpuport::verify {
 
-// A port need not make the same calls as its original, so calls are paired by their results.
+/// The first call whose result the reference lacks, and from which the port does not come back.
+const Call* first_wrong_result(const Trace& port, const Trace& reference, double tolerance);
 
-/// The port's first call whose result is wrong, in the first pass; null if none can be named.
-const Call* first_wrong_result(const Trace& port, const Trace& reference);
-
-/// The port's call that is given the right gradient and passes a wrong one on; null likewise.
-const Call* first_wrong_gradient(const Trace& port, const Trace& reference);
+/// The last call that is given a right gradient and passes a wrong one back.
+const Call* first_wrong_gradient(const Trace& port, const Trace& reference, double tolerance);
 
 }  // namespace tpuport::verify

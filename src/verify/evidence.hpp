@@ -14,6 +14,8 @@ struct Evidence {
   /// How many steps are counted.
   std::size_t steps = 0;
   bool on_tpu = false;
+  /// Whether the errors of a TPU at its highest precision are allowed for.
+  bool is_judged_as_tpu = false;
   bool is_jax = false;
   Reference source;
   int chips = 1;
@@ -21,16 +23,27 @@ struct Evidence {
 
   /// The script on XLA, exactly as it is. It runs on after the counted steps.
   Run as_is;
-  /// The script on XLA, in float32 and with shared random numbers.
-  Run port;
-  /// The reference on the CPU, likewise.
+  /// The reference on the CPU, without autocast and with shared random numbers. The runs below
+  /// follow it in lockstep.
   Run reference;
+  /// The script on XLA.
+  Run port;
+  /// The reference again, with errors of the size of rounding.
+  Run yardstick;
+  /// If that does not explain a difference: pairs of runs with larger errors.
+  std::vector<Run> jittered;
+  /// The first steps of the reference, with the products of a TPU at its default precision.
+  Run rounded;
   /// If the script uses autocast: the first step of `port` with autocast on.
   Run half;
-  /// If `port` and `reference` differ: the reference, with its rounding errors enlarged.
-  std::vector<Run> jittered;
+  /// If they differ: both again, with each call that leads to the first difference.
+  Run reference_calls;
+  Run port_calls;
   /// If `as_is` died: the reference, run as far in the same way.
   Run control;
+
+  /// Whether `port` has been run on the script.
+  [[nodiscard]] bool is_ported() const { return as_is.trace.first(Kind::ported) != nullptr; }
 };
 
 }  // namespace tpuport::verify

@@ -8,58 +8,60 @@
 #include <mutex>
 #include <utility>
 
+#include "support/process.hpp"
+#include "verify/as_is.hpp"
 #include "verify/checks.hpp"
 #include "verify/comparison.hpp"
+#include "verify/differences.hpp"
+#include "verify/lockstep.hpp"
 
 namespace tpuport::verify {
 namespace {
 
-// How far the script runs on, to reach evaluation, saving and the last batch.
-constexpr std::size_t kExtraSteps = 200;
-constexpr double kExtraSeconds = 30;
-// The proof needs only the first steps, so a slow model's later losses are left out of the table.
-constexpr double kSecondsForLaterLosses = 15;
-constexpr std::size_t kStepsPerReport = 5;
+using Clock = Probe::Clock;
 
-double seconds_since_warm_up(const Timeline& timeline) {
-  const std::vector<Step>& steps = timeline.steps();
-  if (steps.size() <= kWarmUpSteps) return 0;
-  return timeline.anchor(steps.back()).time - timeline.anchor(steps[kWarmUpSteps]).time;
+// A fault may come late, so the comparison goes on even when all kinds of work have been seen: for
+// this many steps, and beyond them while that costs little.
+constexpr std::size_t kLeastExtraSteps = 100;
+constexpr std::chrono::seconds kLeastExtraTime{3};
+
+std::size_t last_step_with_new_graph(const Timeline& timeline) {
+  std::size_t last = 0;
+  for (const Event& execution : timeline.trace().all(Kind::execution)) {
+    if (execution.compiled) last = timeline.step_at(timeline.trace().position_of(execution));
+  }
+  return last;
 }
 
-bool has_reached_everything(const Timeline& timeline) {
-  const Trace& trace = timeline.trace();
-  return timeline.trains() && trace.count(Kind::update) > 2 && trace.first(Kind::save) != nullptr &&
-         has_evaluated(timeline) &&
-         (trace.first(Kind::loader) == nullptr || has_ended_epoch(timeline));
+bool has_met(const Trace& trace) {
+  return std::ranges::any_of(trace.points(), &Point::is_met);
 }
 
 class Gatherer {
  public:
   Gatherer(Probe& probe, Reference source, std::size_t steps, const Progress& progress)
       : probe_(probe),
-        progress_(progress),
+        progress_([this, &progress](std::string_view message) {
+          const std::scoped_lock lock(progress_mutex_);
+          progress(message);
+        }),
         evidence_{.steps = steps,
                   .on_tpu = probe.uses_tpu(),
+                  .is_judged_as_tpu = probe.uses_tpu() ||
+                                      support::environment_variable("TPUPORT_JUDGE_AS_TPU") == "1",
                   .is_jax = probe.is_jax(),
                   .source = std::move(source),
                   .chips = probe.script().chips,
                   .fsdp = probe.script().fsdp} {}
 
   Evidence gather() && {
-    auto reference = std::async(std::launch::async, [&] {
-      evidence_.reference = run_reference([&](const Reference& source) {
-        return probe_.run(source.plan(), std::bind_front(&Gatherer::has_compared_enough, this));
-      });
-    });
     // Only one process at a time can hold a TPU.
-    auto port = std::async(probe_.uses_tpu() ? std::launch::deferred : std::launch::async,
-                           [&] { run_port(); });
-    run_as_is();
-    port.get();
-    reference.get();
+    auto comparison = std::async(probe_.uses_tpu() ? std::launch::deferred : std::launch::async,
+                                 [&] { run_comparison(); });
+    watch_as_is();
+    comparison.get();
     if (evidence_.as_is.failure && !needs_cuda(evidence_.as_is)) run_control();
-    if (state_ != State::hopeless && needs_calibration(evidence_)) run_jittered();
+    if (state_ != State::hopeless) look_into_differences(probe_, probe_, evidence_, progress_);
     return std::move(evidence_);
   }
 
@@ -67,130 +69,124 @@ class Gatherer {
   /// What the run of the script as it is means for the others.
   enum class State : std::uint8_t { running, done, failed, hopeless };
 
-  void report(std::string_view message) {
-    const std::scoped_lock lock(progress_mutex_);
-    progress_(message);
-  }
-
-  void report_steps(std::size_t counted) {
-    const bool is_due =
-        reported_ == 0 || counted >= reported_ + kStepsPerReport || counted == evidence_.steps;
-    if (counted <= reported_ || !is_due) return;
-    report(fmt::format("step {} of {}", counted, evidence_.steps));
-    reported_ = counted;
-  }
-
-  void run_as_is() {
+  void watch_as_is() {
     try {
-      // The epoch's last batch, which may be short and compile, comes after the counted steps.
-      evidence_.as_is = probe_.run({.batches = evidence_.steps + 1},
-                                   std::bind_front(&Gatherer::has_watched_enough, this));
+      evidence_.as_is = run_as_is(probe_, evidence_.steps, progress_);
     } catch (...) {
       state_ = State::hopeless;
       throw;
     }
     const Timeline timeline(evidence_.as_is.trace);
     const bool died_early = evidence_.as_is.failure && timeline.finished_steps() < kWarmUpSteps;
-    if (timeline.steps().empty() || died_early || is_off_xla(timeline)) {
+    const bool has_no_steps =
+        timeline.steps().empty() && timeline.trace().first(Kind::end) == nullptr;
+    watched_steps_ = timeline.finished_steps();
+    last_new_graph_ = last_step_with_new_graph(timeline);
+    if (has_no_steps || died_early || is_off_xla(timeline)) {
       state_ = State::hopeless;
     } else {
-      state_ = has_bad_graphs(timeline) ? State::failed : State::done;
+      state_ = has_bad_graphs(timeline, evidence_.steps) ? State::failed : State::done;
     }
   }
 
-  [[nodiscard]] bool has_bad_graphs(const Timeline& timeline) const {
-    return grows_without_barrier(timeline) || keeps_compiling(timeline, evidence_.steps);
-  }
-
-  bool has_watched_enough(const Timeline& timeline) {
-    const std::size_t finished = timeline.finished_steps();
-    report_steps(std::min(finished, evidence_.steps));
-    if (timeline.trains() && finished >= kWarmUpSteps && is_off_xla(timeline)) return true;
-    if (has_bad_graphs(timeline)) return true;
-    if (finished < evidence_.steps) return false;
-    const auto now = Probe::Clock::now();
-    if (!counted_at_) {
-      counted_at_ = now;
-      report("running on, to reach evaluation, saving and the last batch");
-    }
-    return has_reached_everything(timeline) || finished >= evidence_.steps + kExtraSteps ||
-           std::chrono::duration<double>(now - *counted_at_).count() > kExtraSeconds;
-  }
-
-  bool has_compared_enough(const Timeline& timeline) const {
+  bool has_compared_enough(const Timeline& timeline) {
     if (state_ == State::hopeless) return true;
-    // Until the first run is over, a script that has not trained yet may still do so.
-    if (!timeline.trains() &&
-        (state_ == State::running || Timeline(evidence_.as_is.trace).trains())) {
+    const std::size_t finished = timeline.finished_steps();
+    const auto now = Clock::now();
+    if (finished < evidence_.steps || !has_first_updates(timeline)) counted_at_ = now;
+    // A script that has not trained yet may still do so.
+    if (state_ == State::running || !has_first_updates(timeline) ||
+        (!timeline.trains() && evidence_.as_is.trace.first(Kind::backward) != nullptr)) {
       return false;
     }
-    return has_first_updates(timeline) &&
-           (state_ == State::failed || timeline.finished_steps() >= evidence_.steps ||
-            seconds_since_warm_up(timeline) > kSecondsForLaterLosses);
+    if (state_ == State::failed) return true;
+    // A reference that has other steps, or none, is met only at the end.
+    if (finished < std::max(evidence_.steps, last_new_graph_) || !has_met(timeline.trace()))
+      return false;
+    const auto extra = now - counted_at_;
+    const auto affordable =
+        std::max<Clock::duration>(kLeastExtraTime, (counted_at_ - started_) / 3);
+    return extra > kExtraTime ||
+           (finished > std::max(watched_steps_, evidence_.steps + kLeastExtraSteps) &&
+            extra > affordable);
   }
 
-  void run_port() {
+  void run_comparison() {
+    started_ = Clock::now();
     if (state_ == State::hopeless) return;
-    evidence_.port =
-        probe_.run({.compares = true}, std::bind_front(&Gatherer::has_compared_enough, this));
-    if (evidence_.port.trace.first(Kind::autocast) == nullptr || state_ == State::hopeless) return;
-    report("checking the first step under autocast");
+    while (!follow_reference()) {
+    }
+    const bool is_cast = evidence_.reference.trace.first(Kind::half_precision) != nullptr;
+    if (evidence_.port.trace.first(Kind::autocast) == nullptr || is_cast ||
+        state_ == State::hopeless)
+      return;
+    progress_("checking the first step under autocast");
+    Plan half = port_plan(evidence_);
+    half.autocast = true;
     const bool trains = Timeline(evidence_.port.trace).trains();
+    const auto enough = [&](const Timeline& seen) {
+      return std::ranges::any_of(seen.trace().points(), [&](const Point& point) {
+        return !trains || point.name == "backward";
+      });
+    };
     evidence_.half =
-        probe_.run({.compares = true, .autocast = true}, [&](const Timeline& timeline) {
-          const Trace& trace = timeline.trace();
-          return trains ? trace.loss(0).has_value() : !trace.snapshots().empty();
-        });
+        run_in_lockstep(probe_, reference_plan(evidence_), {{probe_, half, enough}}).followers[0];
   }
 
-  /// Turns to the ported script if the original cannot run here.
-  template <typename Start>
-  Run run_reference(Start start) {
-    Run run = start(evidence_.source);
-    const auto reason = evidence_.source.is_original ? reason_to_replace(run) : std::nullopt;
-    if (!reason) return run;
-    report(fmt::format("{}, so the reference is the ported script on the CPU", *reason));
-    evidence_.source = {.reason = *reason};
-    return start(evidence_.source);
+  /// False if the reference could not run here, and another has been chosen.
+  bool follow_reference() {
+    std::vector<Follower> followers = {
+        {probe_, port_plan(evidence_), std::bind_front(&Gatherer::has_compared_enough, this)},
+        {probe_, reference_plan(evidence_, {.jitter = 1})}};
+    if (!evidence_.on_tpu) {
+      followers.push_back(
+          {probe_, reference_plan(evidence_, {.rounds_products = true}), [&](const Timeline& seen) {
+             return state_ == State::hopeless || seen.finished_steps() >= kWarmUpSteps;
+           }});
+    }
+    Lockstep runs = run_in_lockstep(
+        probe_, reference_plan(evidence_), std::move(followers),
+        [&](const Run& run) { return successor(evidence_.source, run).has_value(); });
+    if (turn_to_successor(runs.reference)) return false;
+    evidence_.reference = std::move(runs.reference);
+    evidence_.port = std::move(runs.followers[0]);
+    evidence_.yardstick = std::move(runs.followers[1]);
+    if (!evidence_.on_tpu) evidence_.rounded = std::move(runs.followers[2]);
+    return true;
+  }
+
+  bool turn_to_successor(const Run& reference) {
+    auto next = successor(evidence_.source, reference);
+    if (!next) return false;
+    if (!next->is_original)
+      progress_(fmt::format("{}, so the reference is the ported script on the CPU", next->reason));
+    evidence_.source = *std::move(next);
+    return true;
   }
 
   void run_control() {
-    report("the script died; running it on the CPU to see whether the port is to blame");
+    progress_("the script died; running it on the CPU to see whether the port is to blame");
     const std::size_t reached = Timeline(evidence_.as_is.trace).steps().size();
-    evidence_.control = run_reference([&](const Reference& source) {
-      Plan plan = source.plan();
+    do {
+      Plan plan = evidence_.source.plan();
       plan.compares = false;
-      plan.batches = evidence_.steps + 1;
-      return probe_.run(plan, [&](const Timeline& timeline) {
+      plan.batches = batches_for(evidence_.steps);
+      evidence_.control = probe_.run(plan, [&](const Timeline& timeline) {
         return timeline.steps().size() > reached + kWarmUpSteps;
       });
-    });
-  }
-
-  // The two runs err in opposite directions, so one of them tips any near tie that XLA tipped.
-  void run_jittered() {
-    report("the numbers differ; measuring how far rounding alone moves them");
-    const std::size_t needed = compared_steps(Timeline(evidence_.port.trace), evidence_.steps);
-    const bool trains = Timeline(evidence_.port.trace).trains();
-    const auto run = [&](double jitter) {
-      Plan plan = evidence_.source.plan();
-      plan.jitter = jitter;
-      return probe_.run(plan, [&](const Timeline& timeline) {
-        return timeline.trains() == trains && timeline.finished_steps() >= needed;
-      });
-    };
-    auto opposite = std::async(std::launch::async, run, -kJitter);
-    evidence_.jittered.push_back(run(kJitter));
-    evidence_.jittered.push_back(opposite.get());
+    } while (evidence_.reference.trace.points().empty() && turn_to_successor(evidence_.control));
   }
 
   Probe& probe_;
-  const Progress& progress_;
   std::mutex progress_mutex_;
+  Progress progress_;
   Evidence evidence_;
+  /// Set last, so that whoever sees it also sees `as_is` and the two numbers below.
   std::atomic<State> state_ = State::running;
-  std::size_t reported_ = 0;
-  std::optional<Probe::Clock::time_point> counted_at_;
+  std::size_t watched_steps_ = 0;
+  std::size_t last_new_graph_ = 0;
+  Clock::time_point started_;
+  Clock::time_point counted_at_;
 };
 
 }  // namespace

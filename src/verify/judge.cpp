@@ -28,25 +28,33 @@ void add_measurements(const Evidence& evidence, Result& result) {
   }
 }
 
+void check_comparison(const Evidence& evidence, const Comparison& comparison, Result& result) {
+  if (check_comparable(evidence, comparison, result) && check_ties(evidence, comparison, result) &&
+      check_learning(evidence, comparison, result) && check_data(evidence, result)) {
+    check_agreement(evidence, comparison, result);
+  }
+}
+
 void run_checks(const Evidence& evidence, Result& result) {
-  if (!check_launch(evidence.as_is, result.obstacles) || !check_completion(evidence, result))
+  if (!check_launch(evidence.as_is, result.obstacles)) return;
+  const Comparison comparison = compare(evidence);
+  if (!check_completion(evidence, result)) {
+    // Without a step nothing is proved, but what the script prints or saves may still be wrong.
+    if (!comparison.mismatches.empty()) check_agreement(evidence, comparison, result);
     return;
+  }
   check_device(evidence, result);
   if (is_off_xla(Timeline(evidence.as_is.trace))) return;
   check_spread(evidence, result);
-  check_precision(evidence, result);
-  check_finite(evidence, result);
-  if (check_comparable(evidence, result)) {
-    check_ties(evidence, result);
-    check_learning(evidence, result);
-    check_agreement(evidence, result);
-    check_data(evidence, result);
-  }
+  check_precision(evidence, comparison, result);
+  // A loss that is not finite explains the differences that follow.
+  if (check_finite(evidence, result)) check_comparison(evidence, comparison, result);
   check_saving(evidence, result);
   check_barriers(evidence, result);
   check_recompiles(evidence, result);
   check_transfers(evidence, result);
   check_coverage(evidence, result);
+  check_products(evidence, result);
 }
 
 /// One line can be the cause of several graphs, each of which is judged apart.

@@ -20,6 +20,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// A printed number that follows the clock then differs between two runs of the reference.
+constexpr double kFasterClock = 3;
+
 // Under a name of its own, the probe cannot stand in for an installed tpuport that a port imports.
 constexpr auto kStart =
     "import sys; sys.path[0:1] = [sys.argv[1]] + sys.path[:1] * bool(sys.path[0]); "
@@ -178,7 +181,17 @@ std::string Probe::plan_text(const Plan& plan, const fs::path& folder) const {
       {"framework", env::stack_name(script_.stack)},
       {"torch_xla", on_xla ? "real" : (plan.backend == Backend::cpu ? "hidden" : "stand-in")},
       {"autocast", plan.autocast},
-      {"jitter", plan.jitter},
+      {"jitter", plan.rounding.jitter},
+      {"jitter_seed", plan.rounding.seed},
+      {"like_tpu", plan.rounding.like_tpu},
+      {"rounds_products", plan.rounding.rounds_products},
+      {"handover", plan.meeting.handover.string()},
+      {"follower", plan.meeting.follower},
+      {"clock", plan.meeting.clock},
+      {"clock_rate", plan.rounding.jitter == 0 ? 1 : kFasterClock},
+      {"left_alone", plan.meeting.left_alone},
+      {"calls_from", plan.meeting.calls_from},
+      {"calls_until", plan.meeting.calls_until},
       {"batches", plan.batches},
       {"shapes", script_.synthetic_shapes.empty() ? "" : shapes_to_json(script_.synthetic_shapes)},
       {"environment", environment(plan)},
@@ -226,7 +239,8 @@ Run Probe::run(const Plan& plan, const Enough& enough) {
   if (const Event* error = run.trace.first(Kind::error)) {
     // A script that exits with a status, as argparse does, has printed its reason.
     const bool is_mute = error->name == "SystemExit" && error->text.empty();
-    run.failure = {error->name, is_mute ? last_line(outcome) : error->text, error->at};
+    run.failure = {error->name, is_mute ? last_line(outcome) : error->text, error->at,
+                   error->cause};
   } else if (!stopped && !run.trace.is_over() && !outcome.succeeded()) {
     run.failure = sudden_death(outcome, run.trace);
   } else if (!stopped && !run.trace.is_over()) {

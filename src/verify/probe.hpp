@@ -54,8 +54,29 @@ enum class Capture : std::uint8_t {
   executed,
 };
 
-/// About thirty times float32's own error in a sum of products.
-constexpr double kJitter = 3e-6;
+/// How a run on the CPU errs on purpose; see probe/rounding.py.
+struct Rounding {
+  /// How many times the size of rounding errors it adds. Two runs with one seed and opposite signs
+  /// err in opposite directions.
+  double jitter = 0;
+  int seed = 0;
+  bool like_tpu = false;
+  bool rounds_products = false;
+};
+
+/// A run's part among those that meet at the same points; see lockstep.hpp.
+struct Meeting {
+  std::filesystem::path handover;
+  /// Empty for the reference.
+  std::string follower;
+  /// Seconds since 1970, at which the script's clock starts.
+  double clock = 0;
+  /// The keys of the values that it does not take over.
+  std::vector<std::string> left_alone;
+  /// The addresses between which it records each call.
+  std::string calls_from;
+  std::string calls_until;
+};
 
 /// What one run does; probe/plan.py is its other half.
 struct Plan {
@@ -65,7 +86,8 @@ struct Plan {
   /// Records only the losses, and what tells why those of two programs differ.
   bool only_losses = false;
   bool autocast = false;
-  double jitter = 0;
+  Rounding rounding;
+  Meeting meeting;
   /// After this many batches a loader skips to its last one; 0 leaves loaders whole.
   std::size_t batches = 0;
   Replacements replaced;
@@ -80,6 +102,8 @@ struct Failure {
   std::string name;
   std::string text;
   StackId at = 0;
+  /// The library's file and line, if the user's line led there.
+  std::string library;
 };
 
 /// Its type and first line.

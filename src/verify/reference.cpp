@@ -50,6 +50,23 @@ Replacements given_original(const ScriptLine& script, const fs::path& given) {
   return replaced;
 }
 
+std::optional<std::string> reason_to_replace(const Run& original) {
+  static const RE2 gpu_package(
+      "No module named '(?:apex|flash_attn|xformers|bitsandbytes|triton|cupy)");
+  const auto& failure = original.failure;
+  if (needs_cuda(original) || (failure && RE2::PartialMatch(failure->text, gpu_package))) {
+    return "the original needs CUDA";
+  }
+  if (failure && RE2::PartialMatch(failure->text, "No module named 'torch_xla")) {
+    return "the original needs torch_xla";
+  }
+  const bool leaves = failure ? failure->name == "SystemExit" : original.trace.is_over();
+  if (leaves && Timeline(original.trace).steps().empty()) {
+    return "the original exits before its first step";
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 Plan Reference::plan() const {
@@ -62,7 +79,8 @@ Reference choose_reference(const ScriptLine& script, const std::optional<fs::pat
   if (script.plays_several()) {
     return {.reason = "the original needs several processes for the torchrun line's batch"};
   }
-  if (given) return {.is_original = true, .replaced = given_original(script, *given)};
+  if (given)
+    return {.is_original = true, .replaced = given_original(script, *given), .is_named = true};
   Replacements replaced;
   for (const port::OriginalFile& file : port::original_files(script.anchor())) {
     if (!file.copy) continue;
@@ -82,7 +100,7 @@ bool needs_cuda(const Run& run) {
   static const RE2 in_line(R"(\bcuda\b|is_cuda|\.accelerator\.)");
   static const RE2 about_xla(R"((?i)(?:^|[^/])\bxla\b)");
   if (!run.failure) return false;
-  const auto& [name, text, at] = *run.failure;
+  const auto& [name, text, at, library] = *run.failure;
   // On a line that mentions CUDA, a missing name or file is still a fault of its own.
   const bool may_be_the_device = support::is_one_of(
       name, {"AssertionError", "RuntimeError", "ValueError", "ZeroDivisionError", "SystemExit"});
@@ -93,21 +111,10 @@ bool needs_cuda(const Run& run) {
          (may_be_the_device && RE2::PartialMatch(run.trace.locate(at).line_text, in_line));
 }
 
-std::optional<std::string> reason_to_replace(const Run& original) {
-  static const RE2 gpu_package(
-      "No module named '(?:apex|flash_attn|xformers|bitsandbytes|triton|cupy)");
-  const auto& failure = original.failure;
-  if (needs_cuda(original) || (failure && RE2::PartialMatch(failure->text, gpu_package))) {
-    return "the original needs CUDA";
-  }
-  if (failure && RE2::PartialMatch(failure->text, "No module named 'torch_xla")) {
-    return "the original needs torch_xla";
-  }
-  const bool leaves = failure ? failure->name == "SystemExit" : original.trace.is_over();
-  if (leaves && Timeline(original.trace).steps().empty()) {
-    return "the original exits before its first step";
-  }
-  return std::nullopt;
+std::optional<Reference> successor(const Reference& reference, const Run& run) {
+  if (!reference.is_original || (reference.is_named && !run.failure)) return std::nullopt;
+  const auto reason = reason_to_replace(run);
+  return reason ? std::optional(Reference{.reason = *reason}) : std::nullopt;
 }
 
 }  // namespace tpuport::verify

@@ -14,6 +14,8 @@ struct Reference {
   /// Why it is the ported script itself, such as "the original needs CUDA".
   std::string reason;
   Replacements replaced;
+  /// Whether the user named it. Then nothing may take its place.
+  bool is_named = false;
 
   [[nodiscard]] Plan plan() const;
 };
@@ -26,7 +28,7 @@ Reference choose_reference(const ScriptLine& script,
 /// Whether a run died for want of a GPU.
 bool needs_cuda(const Run& run);
 
-/// Why the ported script should replace an original that ran like this, if it should.
-std::optional<std::string> reason_to_replace(const Run& original);
+/// What should take the place of a reference that ran like this, if anything should.
+std::optional<Reference> successor(const Reference& reference, const Run& run);
 
 }  // namespace tpuport::verify

@@ -88,6 +88,8 @@ struct Result {
 
   std::vector<std::string> proved;
   std::vector<std::string> not_reached;
+  /// What was reached, and could not be compared with the reference.
+  std::vector<std::string> not_compared;
   std::vector<std::string> needs_tpu;
 
   /// Lines that read a device tensor in most steps.

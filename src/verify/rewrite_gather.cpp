@@ -3,6 +3,11 @@
 #include <future>
 
 namespace tpuport::verify {
+namespace {
+
+constexpr double kJitter = 25;
+
+}  // namespace
 
 RewriteEvidence gather_for_rewrite(Probe& rewrite, Probe& original, std::size_t steps,
                                    const support::Progress& progress) {
@@ -12,7 +17,7 @@ RewriteEvidence gather_for_rewrite(Probe& rewrite, Probe& original, std::size_t 
         {.backend = backend,
          .compares = evidence.shares_draws,
          .only_losses = true,
-         .jitter = jitter},
+         .rounding = {.jitter = jitter}},
         [&](const Timeline& timeline) { return timeline.loss(steps - 1).has_value(); });
   };
   const auto start_original = [&](double jitter) {

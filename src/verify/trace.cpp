@@ -1,6 +1,7 @@
 #include "verify/trace.hpp"
 
 #include <fmt/format.h>
+#include <re2/re2.h>
 
 #include <algorithm>
 #include <limits>
@@ -28,7 +29,7 @@ void require_whole_numbers(const json& value, int depth = 0) {
   if (!value.is_structured()) return;
   for (auto part = value.begin(); part != value.end(); ++part) {
     const bool is_measured = value.is_object() && !part->is_object() &&
-                             support::is_one_of(part.key(), {"time", "value", "sums"});
+                             support::is_one_of(part.key(), {"time", "value", "sums", "rows"});
     if (!is_measured) require_whole_numbers(*part, depth + 1);
   }
 }
@@ -38,6 +39,8 @@ Kind kind_named(const std::string& name) {
       {"protection", Kind::protection},
       {"end", Kind::end},
       {"error", Kind::error},
+      {"ported", Kind::ported},
+      {"printed", Kind::printed},
       {"optimizer", Kind::optimizer},
       {"forward", Kind::forward},
       {"backward", Kind::backward},
@@ -60,6 +63,7 @@ Kind kind_named(const std::string& name) {
       {"fallback", Kind::fallback},
       {"upload", Kind::upload},
       {"half_precision", Kind::half_precision},
+      {"products", Kind::products},
       {"autocast", Kind::autocast},
       {"autocast_skipped", Kind::autocast_skipped},
       {"resident", Kind::resident},
@@ -74,9 +78,12 @@ Kind kind_named(const std::string& name) {
 
 Quantity quantity_named(const std::string& name) {
   static const std::map<std::string, Quantity> quantities = {
-      {"weights", Quantity::weights},     {"buffers", Quantity::buffers},
-      {"gradients", Quantity::gradients}, {"update", Quantity::update},
-      {"output", Quantity::output},
+      {"tie", Quantity::tie},         {"weight", Quantity::weight},
+      {"mode", Quantity::mode},       {"input", Quantity::input},
+      {"output", Quantity::output},   {"loss", Quantity::loss},
+      {"buffer", Quantity::buffer},   {"gradient", Quantity::gradient},
+      {"setting", Quantity::setting}, {"state", Quantity::state},
+      {"saved", Quantity::saved},
   };
   return quantities.at(name);
 }
@@ -107,22 +114,41 @@ Event read_event(const std::string& kind, const json& record) {
 }
 
 Sketch read_sketch(const json& record) {
-  return {record.at("shape"), record.at("dtype"), record.at("sums")};
+  return {record.at("shape"), record.at("sums")};
 }
 
-Snapshot read_snapshot(const json& record, std::size_t position) {
-  Snapshot snapshot{quantity_named(record.at("name")), record.at("id"), record.at("at"), position};
-  for (const json& item : record.at("items")) {
-    snapshot.tensors.push_back({item.at("key"), item.at("label"), item.at("tied_to"),
-                                item.at("made_at"), item.at("moved_at"),
-                                read_sketch(item.at("value"))});
-  }
-  return snapshot;
+Value read_value(const json& record) {
+  return {record.at("key"),     record.at("label"),          quantity_named(record.at("quantity")),
+          record.at("dtype"),   record.at("expected_dtype"), record.at("made_at"),
+          record.at("moved_at")};
+}
+
+Distance read_distance(const json& row, std::size_t known_values) {
+  using Pairing = Distance::Pairing;
+  static const std::map<std::string, Pairing> pairings = {{"", Pairing::paired},
+                                                          {"missing", Pairing::missing},
+                                                          {"extra", Pairing::extra},
+                                                          {"reshaped", Pairing::reshaped}};
+  if (!row.at(0).is_number_unsigned() || row.at(0) >= known_values)
+    throw damaged("a value has no name");
+  return {row.at(0), pairings.at(row.at(1)), row.at(2), row.at(3), row.at(4)};
+}
+
+Point read_point(const json& record, std::size_t position, std::size_t known_values) {
+  Point point{.address = record.at("name"), .at = record.at("at"), .position = position};
+  static const RE2 parts(R"((?s)(\d+)/(.*)/\d+)");
+  if (!RE2::FullMatch(point.address, parts, &point.interval, &point.name))
+    throw damaged("a point has no address");
+  point.is_met = !record.at("rows").is_null();
+  for (const json& row : record["rows"])
+    point.distances.push_back(read_distance(row, known_values));
+  return point;
 }
 
 Call read_call(const json& record) {
-  Call call{record.at("name"),    record.at("at"),     record.at("layer"),
-            record.at("made_at"), record.at("inputs"), read_sketch(record.at("value"))};
+  Call call{
+      record.at("name"),    record.at("at"),     record.at("library"),           record.at("layer"),
+      record.at("made_at"), record.at("inputs"), read_sketch(record.at("value"))};
   if (!record.at("gradient").is_null()) call.gradient = read_sketch(record["gradient"]);
   return call;
 }
@@ -142,11 +168,6 @@ Stack read_stack(const json& record, std::map<Place, std::string>& line_texts) {
 }
 
 }  // namespace
-
-const NamedTensor* Snapshot::find(std::string_view key) const {
-  const auto found = std::ranges::find(tensors, key, &NamedTensor::key);
-  return found == tensors.end() ? nullptr : &*found;
-}
 
 void Trace::append(std::string_view bytes) {
   unfinished_line_ += bytes;
@@ -171,8 +192,10 @@ void Trace::add_line(std::string_view line) {
   const std::string kind = record.at("event");
   if (kind == "stack") {
     stacks_[record.at("id")] = read_stack(record, line_texts_);
-  } else if (kind == "snapshot") {
-    snapshots_.push_back(read_snapshot(record, events_.size()));
+  } else if (kind == "name") {
+    values_.push_back(read_value(record));
+  } else if (kind == "point") {
+    points_.push_back(read_point(record, events_.size(), values_.size()));
   } else if (kind == "call") {
     calls_.push_back(read_call(record));
   } else {
@@ -202,11 +225,12 @@ std::size_t Trace::count(Kind kind) const {
   return static_cast<std::size_t>(std::ranges::count(events_, kind, &Event::kind));
 }
 
-const Snapshot* Trace::snapshot(Quantity quantity, int id) const {
-  const auto found = std::ranges::find_if(snapshots_, [&](const Snapshot& snapshot) {
-    return snapshot.quantity == quantity && snapshot.id == id;
-  });
-  return found == snapshots_.end() ? nullptr : &*found;
+bool Trace::has_passed(const Point& point) const {
+  for (const Point& own : points_ | std::views::reverse) {
+    if (own.interval < point.interval) break;
+    if (own.interval > point.interval || own.address == point.address) return true;
+  }
+  return false;
 }
 
 std::optional<double> Trace::loss(int backward) const {

@@ -43,7 +43,8 @@ using StackId = int;
 enum class Kind : std::uint8_t {
   protection,        // name: how the user's files are protected
   end,               //
-  error,             // name: the exception's type; text
+  error,             // name: the exception's type; text; cause: the library's line
+  ported,            // the script has imported anydevice
   optimizer,         // id
   forward,           // id and name: the model; device; with_gradients
   backward,          // id: counts from 0; device
@@ -58,7 +59,8 @@ enum class Kind : std::uint8_t {
   save,              // needs_xla
   weights,           // text: a digest of the final ones
   files,             // those that follow are all that the script has written so far
-  file,              // name: its path; text: a digest; count: its lines
+  file,              // name: its path; text: a digest; count: its lines; certain: it was read
+  printed,           // name: a text file, or empty for the terminal; text: one line
   generator,         // name: a kind of randomness that a checkpoint may miss
   barrier,           //
   execution,         // name: its cause; text: the graph's hash; count: its nodes; compiled
@@ -66,6 +68,7 @@ enum class Kind : std::uint8_t {
   fallback,          // name: the operation; count
   upload,            // text: the shape; id: the stack of the host code that made that shape
   half_precision,    // name: the type, at its first use on XLA
+  products,          // name: the precision of float32 products on XLA, as the script has set it
   autocast,          // name: the type; device
   autocast_skipped,  // text: the test for CUDA; certain
   resident,          // name: a role; value: its bytes on the device at the next execution
@@ -98,36 +101,72 @@ struct Event {
   bool certain = false;
 };
 
-struct NamedTensor {
+/// In the order in which a step computes them.
+enum class Quantity : std::uint8_t {
+  tie,
+  weight,
+  mode,
+  input,
+  output,
+  loss,
+  buffer,
+  gradient,
+  setting,
+  state,
+  saved,
+};
+
+/// Something that a run compares with the reference, again and again.
+struct Value {
   /// The same in the original and the port.
   std::string key;
   std::string label;
-  /// The key of an earlier weight that is the same object.
-  std::string tied_to;
+  Quantity quantity = Quantity::weight;
+  std::string dtype;
+  std::string expected_dtype;
   /// Where its layer was made, and moved to XLA.
   StackId made_at = 0;
   StackId moved_at = 0;
-  Sketch value;
 };
 
-enum class Quantity : std::uint8_t { weights, buffers, gradients, update, output, loss };
+/// How far a value was from the reference's at one point.
+struct Distance {
+  /// `missing` and `extra` are said of this run.
+  enum class Pairing : std::uint8_t { paired, missing, extra, reshaped };
 
-struct Snapshot {
-  Quantity quantity = Quantity::weights;
-  /// Which backward pass, update or (for an output) forward pass, from 0.
-  int id = 0;
+  /// Its place in the trace's list of values.
+  std::size_t value = 0;
+  Pairing pairing = Pairing::paired;
+  /// Euclidean lengths: of the reference's value, of the difference, and of how the reference's has
+  /// changed since the point before.
+  double size = 0;
+  double error = 0;
+  double change = 0;
+};
+
+/// A place where the runs meet; probe/lockstep/points.py explains its address.
+struct Point {
+  std::string address;
+  /// How many backward passes came before; kLastInterval once the script has ended.
+  std::size_t interval = 0;
+  /// The middle of the address, such as "backward" or "call Net".
+  std::string name;
   StackId at = 0;
   /// How many events came before.
   std::size_t position = 0;
-  std::vector<NamedTensor> tensors;
-
-  [[nodiscard]] const NamedTensor* find(std::string_view key) const;
+  /// False in the reference, and where that did not come.
+  bool is_met = false;
+  std::vector<Distance> distances;
 };
 
-/// One torch call of the first pass.
+constexpr std::size_t kLastInterval = 1'000'000'000;
+
+/// One operation between two points.
 struct Call {
   std::string name;
   StackId at = 0;
+  /// The library's file and line, if the user's line led there.
+  std::string library;
   /// The library layer that made the call, if one did, and where that layer was made.
   std::string layer;
   StackId made_at = 0;
@@ -144,7 +183,10 @@ class Trace {
   void append(std::string_view bytes);
 
   [[nodiscard]] const std::vector<Event>& events() const { return events_; }
-  [[nodiscard]] const std::vector<Snapshot>& snapshots() const { return snapshots_; }
+  [[nodiscard]] const std::vector<Point>& points() const { return points_; }
+  [[nodiscard]] const Value& value_of(const Distance& distance) const {
+    return values_[distance.value];
+  }
   [[nodiscard]] const std::vector<Call>& calls() const { return calls_; }
   [[nodiscard]] const Stack& stack(StackId id) const;
 
@@ -156,7 +198,8 @@ class Trace {
   }
   [[nodiscard]] const Event* first(Kind kind) const;
   [[nodiscard]] std::size_t count(Kind kind) const;
-  [[nodiscard]] const Snapshot* snapshot(Quantity quantity, int id) const;
+  /// Whether the run has come to that point, or to a later interval.
+  [[nodiscard]] bool has_passed(const Point& point) const;
   /// The loss of a backward pass; NaN if it was not finite.
   [[nodiscard]] std::optional<double> loss(int backward) const;
   /// Whether the script ended by itself, well or not.
@@ -170,7 +213,8 @@ class Trace {
 
   std::string unfinished_line_;
   std::vector<Event> events_;
-  std::vector<Snapshot> snapshots_;
+  std::vector<Point> points_;
+  std::vector<Value> values_;
   std::vector<Call> calls_;
   std::map<StackId, Stack> stacks_;
   std::map<Place, std::string> line_texts_;

@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from tpuport.probe import imports, noise
 
 imports.install()
-noise.install(0)
+noise.install()
 import torch_xla
 
 def draw(expression, device):

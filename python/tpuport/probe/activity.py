@@ -47,6 +47,7 @@ class Activity:
         # The modules being called, outermost first; empty outside a model.
         self.calls: list[Module] = []
         self.forwards = self.backwards = self.updates = self.optimizers = 0
+        self.trained_elements = 0  # of the weights that optimizers hold
         self._trace = trace
         self._origins: dict[int, Origin] = {}
         self._numbers = itertools.count(1)
@@ -91,6 +92,11 @@ class Activity:
         original(made, *args, **kw)
         self._record_making(made)
         self.optimizers += 1
+        with unobserved():
+            weights = (weight for group in made.param_groups for weight in group["params"])
+            self.trained_elements += sum(
+                w.numel() for w in weights if not torch.nn.parameter.is_lazy(w)
+            )
         self._trace.emit("optimizer", at=self.origin(made).made_at, id=self.origin(made).number)
 
     def _convert_module(self, original: Function, module: Module, *args: Any, **kwargs: Any) -> Any:
@@ -164,14 +170,34 @@ class Activity:
             return original(outputs, *args, **kwargs)
         return self._backward(original, outputs, *args, **kwargs)
 
-    def _before_update(self, optimizer: Optimizer, *_: Any) -> None:
+    def _before_update(self, optimizer: Optimizer, args: Any, kwargs: dict[str, Any]) -> Any:
         if torch.compiler.is_compiling():
-            return
+            return None
         self._open_updates += 1
-        if self._open_updates == 1:  # One optimizer may wrap another.
+        if self._open_updates > 1:  # One optimizer may wrap another.
+            return None
+
+        def tell() -> None:
             with unobserved():
                 for listener in self.listeners:
                     listener.before_update(optimizer)
+
+        closure = args[1] if len(args) == 2 else kwargs.get("closure")
+        if not callable(closure):
+            tell()
+            return None
+
+        def watched() -> Any:
+            """The gradients exist only once it has run."""
+            loss = closure()
+            tell()
+            return loss
+
+        return (
+            ((args[0], watched), kwargs)
+            if len(args) == 2
+            else (args, {**kwargs, "closure": watched})
+        )
 
     def _after_update(self, optimizer: Optimizer, *_: Any) -> None:
         if torch.compiler.is_compiling():

@@ -1,4 +1,4 @@
-"""Makes torch's random draws on the host, and adds jitter to sums of products if asked to."""
+"""Makes torch's random draws on the host, and hands its other operations to `Rounding` if asked to."""
 
 from __future__ import annotations
 
@@ -10,8 +10,10 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
+from .rounding import Rounding
 from .streams import current
-from .tensors import HALF_TYPES, tensors_in
+from .tensors import HALF_TYPES, dtype_name, tensors_in
+from .trace import Trace
 
 _aten = torch.ops.aten
 _SYNONYMS = {
@@ -22,8 +24,6 @@ _SYNONYMS = {
 }
 # Tagged as random for their dropout, which is drawn by `bernoulli_` when there is any.
 _FUSED_KERNELS = ("attention", "rnn", "lstm")
-_SUMS_OF_PRODUCTS = {_aten.mm, _aten.addmm, _aten.bmm, _aten.baddbmm, _aten.convolution}
-_SUMS_OF_PRODUCTS |= {_aten.native_batch_norm, _aten.native_layer_norm, _aten.native_group_norm}
 generator_lock = threading.Lock()
 
 
@@ -121,18 +121,12 @@ def _as_without_a_mode(result: Any, args: Any) -> Any:
     return result
 
 
-def _sums_products(func: Any) -> bool:
-    # A plain sum gathers the gradient of a broadcast. In the forward pass it may be a count.
-    if func.overloadpacket is _aten.sum:
-        return bool(torch._C._current_graph_task_id() != -1)
-    return func.overloadpacket in _SUMS_OF_PRODUCTS or "_backward" in func.__name__
-
-
 class SharedNoise(TorchDispatchMode):
-    def __init__(self, jitter: float) -> None:
+    def __init__(self, rounding: Rounding | None = None, trace: Trace | None = None) -> None:
         super().__init__()
-        self._jitter = jitter
-        self._jitter_source = torch.Generator()
+        self._rounding = rounding
+        self._trace = trace
+        self._half_types: set[torch.dtype] = set()
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -141,16 +135,13 @@ class SharedNoise(TorchDispatchMode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if _is_shared_draw(func, kwargs):
-            draw = _rrelu if "rrelu" in func.__name__ else _draw
-            return _as_without_a_mode(draw(func, args, kwargs), (args, kwargs))
-        result = _as_without_a_mode(func(*args, **kwargs), (args, kwargs))
-        if self._jitter and _sums_products(func):
-            for tensor in tensors_in(result):
-                self._add_jitter(tensor)
-        return result
-
-    def _add_jitter(self, tensor: torch.Tensor) -> None:
-        """Errs as another order of summing might, only more. An exact zero stays one."""
-        if tensor.is_floating_point() and tensor.numel() and tensor.layout == torch.strided:
-            noise = torch.randn(tensor.shape, generator=self._jitter_source) * (tensor != 0)
-            tensor.add_(noise * tensor.square().mean().sqrt(), alpha=self._jitter)
+            result = (_rrelu if "rrelu" in func.__name__ else _draw)(func, args, kwargs)
+        elif self._rounding is not None and current.is_main:
+            result = self._rounding.call(func, args, kwargs)
+        else:
+            result = func(*args, **kwargs)
+        if (dtype := kwargs.get("dtype")) in HALF_TYPES and dtype not in self._half_types:
+            self._half_types.add(dtype)
+            if self._trace is not None:
+                self._trace.emit("half_precision", at=self._trace.here(), name=dtype_name(dtype))
+        return _as_without_a_mode(result, (args, kwargs))

@@ -15,6 +15,8 @@ from .trace import Trace
 
 # A longer epoch stands for an endless one, which the script does not expect to end.
 _LONGEST_EPOCH = 10_000_000
+_LONGEST_WHOLE_EPOCH = 100
+_MOST_QUICK_WEIGHTS = 200_000
 
 
 def _length(sized: Any) -> int:
@@ -35,9 +37,13 @@ def _shorten_epochs(trace: Trace, activity: Activity, kept: int) -> None:
     def batches(original: Function, sampler: data.BatchSampler) -> Iterator[list[int]]:
         total = _length(sampler)
         backwards = activity.backwards
+        # It must not depend on the time, since each run has to make the same choice.
+        is_quick = (
+            total <= _LONGEST_WHOLE_EPOCH and activity.trained_elements <= _MOST_QUICK_WEIGHTS
+        )
         for index, batch in enumerate(original(sampler)):
             accumulating = activity.backwards > backwards and activity.updates < 2
-            if kept <= index < total - 1 < _LONGEST_EPOCH and not accumulating:
+            if kept <= index < total - 1 < _LONGEST_EPOCH and not (accumulating or is_quick):
                 trace.emit("shortened")
                 rest = 0 if sampler.drop_last else _length(sampler.sampler) % sampler.batch_size
                 yield batch[: rest or None]
@@ -54,7 +60,9 @@ def install(trace: Trace, activity: Activity, kept_batches: int) -> None:
             at=trace.here(),
             count=min(_length(loader.dataset), 2**31 - 1),
             shuffles=_shuffles(loader.sampler),
-            drops_last=bool(loader.drop_last),
+            drops_last=bool(
+                loader.drop_last and _length(loader.dataset) % (loader.batch_size or 1)
+            ),
         )
 
     @around(_BaseDataLoaderIter, "__next__")

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import torch
 from torch.nn import Module
 
 from .activity import Activity, Listener
-from .sketch import to_host
-from .tensors import execute_pending, tensors_in
+from .patching import Function, around
+from .tensors import execute_pending, tensors_in, to_host
 from .trace import Trace, number
 
 _MOST_SAVED_ELEMENTS = 1 << 28
+_EPSILON = torch.finfo(torch.float32).eps
 
 
 def _norm(tensors: Iterable[torch.Tensor]) -> float | None:
@@ -75,8 +77,13 @@ class _Losses(Listener):
         for weight in weights if self._jitter else ():
             if weight.is_floating_point() and not torch.nn.parameter.is_lazy(weight):
                 noise = torch.randn(weight.shape, generator=self._jitter_source)
-                weight.data.mul_(1 + self._jitter * noise)
+                weight.data.mul_(1 + self._jitter * _EPSILON * noise)
 
 
 def install(trace: Trace, activity: Activity, folder: str, jitter: float) -> None:
+    @around(torch.amp.GradScaler, "__init__")
+    def make_scaler(original: Function, scaler: Any, *args: Any, **kwargs: Any) -> None:
+        original(scaler, *args, **kwargs)
+        scaler._enabled = False
+
     activity.listeners.append(_Losses(trace, activity, folder, jitter))

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import os
+import sys
 from pathlib import Path
+from typing import Any
 
 from . import (
     capture,
     extensions,
     imports,
     legs,
+    lockstep,
     on_jax,
     protection,
     script,
@@ -20,11 +23,12 @@ from . import (
     synthetic,
     trackers,
 )
+from .lockstep.points import Points
 from .plan import Plan
 from .trace import Trace
 
 
-def _watch_torch(plan: Plan, trace: Trace) -> None:
+def _watch_torch(plan: Plan, trace: Trace, points: Points | None) -> None:
     # These import torch, which a JAX script's environment lacks.
     from . import (
         activity,
@@ -36,8 +40,9 @@ def _watch_torch(plan: Plan, trace: Trace) -> None:
         saves,
         spread,
         stand_in,
-        values,
     )
+    from .lockstep import torch_points
+    from .rounding import Rounding
 
     if plan.torch_xla != "real":
         imports.hide("torch_xla", "_XLAC")
@@ -53,17 +58,34 @@ def _watch_torch(plan: Plan, trace: Trace) -> None:
         if spread.is_wanted():
             spread.install(trace, watched, plan.folder)
         return
-    if plan.record == "losses":
-        seeds.install(0, trace)
-    else:
-        noise.install(plan.jitter if plan.record == "numbers" else 0)
-    if plan.record == "numbers":
-        values.install(trace, watched)
+    if points is not None:
+        is_disturbed = plan.jitter or plan.rounds_products
+        rounding = (
+            Rounding(plan.jitter, plan.jitter_seed, plan.like_tpu, plan.rounds_products)
+            if is_disturbed
+            else None
+        )
+        noise.install(rounding, trace)
+        torch_points.install(plan, points, trace, watched)
     else:
         from . import losses
 
+        if plan.record == "losses":
+            seeds.install(0, trace)
+        else:
+            noise.install()
         losses.install(trace, watched, plan.folder, plan.jitter)
     precision.fix_for_comparison(trace, autocast=plan.autocast)
+
+
+def _note_port(trace: Trace) -> None:
+    """Whether `port` has been run shows in the import of its package."""
+
+    def audit(event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "import" and f".{arguments[0]}".endswith(".anydevice._runtime"):
+            trace.emit("ported")
+
+    sys.addaudithook(audit)
 
 
 def main(scratch: str) -> None:
@@ -74,6 +96,7 @@ def main(scratch: str) -> None:
     imports.install()
     trace.emit("protection", name=protection.protect_files(plan))
     trackers.switch_off(plan.folder)
+    _note_port(trace)
     extensions.install()
     if plan.shapes:
         synthetic.install(plan.shapes)
@@ -82,8 +105,9 @@ def main(scratch: str) -> None:
     if plan.legs:
         legs.run(plan, trace)
         return
+    points = lockstep.install(plan, trace) if plan.record == "numbers" else None
     if plan.record in ("dry", "executed"):
         capture.install(plan, trace)
     else:
-        (on_jax.install if plan.framework == "jax" else _watch_torch)(plan, trace)
-    script.run(plan, trace)
+        (on_jax.install if plan.framework == "jax" else _watch_torch)(plan, trace, points)
+    script.run(plan, trace, points.end if points else lambda: None)

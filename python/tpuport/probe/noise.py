@@ -6,7 +6,7 @@ import contextlib
 import random
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,9 @@ from torch.utils.data.dataloader import _BaseDataLoaderIter
 from . import imports
 from .draws import SharedNoise, generator_lock
 from .patching import Function, around
+from .rounding import Rounding
 from .streams import Stream, current
+from .trace import Trace
 
 # Generator states handed to the script are numbered from here, far above usual seeds.
 _FIRST_TOKEN = 0x7470_7570_0000
@@ -81,11 +83,11 @@ def _share_library(module: Any, make: Callable[[int], Any]) -> None:
 
 
 def _share_loading() -> None:
-    """Scripts often shuffle, or use workers, only on an accelerator. Neither may matter."""
+    """A batch gets the same draws whichever worker loads it, and whenever."""
 
     def in_mode() -> Any:
         # A mode belongs to one thread. Prefetchers have their own, and fork workers from them.
-        return contextlib.nullcontext() if torch._C._len_torch_dispatch_stack() else SharedNoise(0)
+        return contextlib.nullcontext() if torch._C._len_torch_dispatch_stack() else SharedNoise()
 
     @contextlib.contextmanager
     def batch_stream(name: object) -> Iterator[None]:
@@ -112,14 +114,34 @@ def _share_loading() -> None:
         with in_mode():
             return original(iterator)
 
+
+def _share_shuffles() -> None:
+    """A sampler's order depends only on its length and its epoch, whatever its class or seed."""
+    passes: Counter[int] = Counter()
+
+    def shuffled(indices: Iterable[int], length: int, epoch: int) -> Iterator[int]:
+        order = np.random.RandomState([length % 2**32, epoch]).permutation(length)
+        return (int(order[index]) for index in indices)
+
     @around(data.RandomSampler, "__iter__")
-    def in_order(_: Function, sampler: Any) -> Iterator[int]:
-        return (index % len(sampler.data_source) for index in range(sampler.num_samples))
+    def at_random(original: Function, sampler: Any) -> Any:
+        length = len(sampler.data_source)
+        epoch, passes[length] = passes[length], passes[length] + 1
+        if sampler.replacement:
+            draws = np.random.RandomState([length % 2**32, epoch])
+            return (int(draws.randint(length)) for _ in range(sampler.num_samples))
+        return shuffled((index % length for index in range(sampler.num_samples)), length, epoch)
 
     @around(data.DistributedSampler, "__iter__")
-    def unshuffled(original: Function, sampler: Any) -> Any:
+    def by_rank(original: Function, sampler: Any) -> Any:
+        if not sampler.shuffle:
+            return original(sampler)
         sampler.shuffle = False
-        return original(sampler)
+        indices, sampler.shuffle = original(sampler), True
+        epochs = vars(sampler).setdefault("tpuport_epochs", {})
+        return shuffled(
+            indices, len(sampler.dataset), epochs.setdefault(sampler.epoch, len(epochs))
+        )
 
 
 def _entropy(bits: int) -> int:
@@ -128,11 +150,12 @@ def _entropy(bits: int) -> int:
     return int(current.stream.generator("entropy", caller, random.Random).getrandbits(bits))
 
 
-def install(jitter: float) -> None:
+def install(rounding: Rounding | None = None, trace: Trace | None = None) -> None:
     _share_torch_state()
     _share_library(random, random.Random)
     _share_library(np.random, np.random.RandomState)
     # Where numpy gets the entropy of a generator that was given no seed.
     np.random.bit_generator.randbits = _entropy
     _share_loading()
-    SharedNoise(jitter).__enter__()
+    _share_shuffles()
+    SharedNoise(rounding, trace).__enter__()

@@ -1,4 +1,4 @@
-"""Describes the files that the legs have written, so that those of two runs can be compared."""
+"""Finds the files that a script has written, and describes them, so that those of two runs can be compared."""
 
 from __future__ import annotations
 
@@ -24,9 +24,10 @@ _MEMO = ("BINPUT", "LONG_BINPUT", "MEMOIZE", "FRAME")
 
 
 class Outputs:
-    """Made before the first leg. Nothing else writes in the legs' view of the files."""
+    """Made before the script starts. Nothing else writes in its view of the files."""
 
-    def __init__(self, own: str) -> None:
+    def __init__(self, *own: str) -> None:
+        """`own` are the probe's folders and files."""
         self._since = time.time_ns() - 10**7  # the clock of files lags
         self._root, self._own = os.getcwd(), own
         self._folders = {self._root}
@@ -41,34 +42,48 @@ class Outputs:
         sys.addaudithook(audit)
 
     def emit(self, trace: Trace) -> None:
-        for handle in gc.get_objects():
-            if type(handle) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
-                with contextlib.suppress(OSError, ValueError):
-                    handle.flush()
+        flush_open_files()
         trace.emit("files")
-        for path in sorted({path for folder in list(self._folders) for path in self._in(folder)}):
+        for path in sorted(self.paths()):
             with contextlib.suppress(OSError):
                 digest, lines = _describe(path)
-                name = os.path.relpath(path, self._root).encode(errors="replace").decode()
-                trace.emit("file", name=name, text=digest, count=lines)
+                trace.emit("file", name=self.name_of(path), text=digest, count=lines)
+
+    def paths(self) -> set[str]:
+        return {path for folder in list(self._folders) for path in self._in(folder)}
+
+    def name_of(self, path: str) -> str:
+        return os.path.relpath(path, self._root).encode(errors="replace").decode()
+
+    def may_hold(self, path: str) -> bool:
+        """Whether a script's output may lie at this absolute path."""
+        shared = os.path.commonpath([path, self._root])
+        is_aside = path.startswith((*self._own, "/proc/", "/sys/", "/dev/"))
+        return not is_aside and all(map(_may_be_output, path[len(shared) :].split("/")))
 
     def _in(self, top: str) -> Iterator[str]:
         for path in itertools.islice(self._walk(top), _MOST_ENTRIES):
             with contextlib.suppress(OSError):
-                if os.lstat(path).st_mtime_ns >= self._since:
+                if os.lstat(path).st_mtime_ns >= self._since and path not in self._own:
                     yield path
 
     def _walk(self, top: str) -> Iterator[str]:
-        shared = os.path.commonpath([top, self._root])
-        if top.startswith(self._own) or not all(map(_may_be_output, top[len(shared) :].split("/"))):
+        if not self.may_hold(top):
             return
         for parent, folders, names in os.walk(top):
             folders[:] = [
                 name
                 for name in folders
-                if _may_be_output(name) and os.path.join(parent, name) != self._own
+                if _may_be_output(name) and os.path.join(parent, name) not in self._own
             ]
             yield from (os.path.join(parent, name) for name in filter(_may_be_output, names))
+
+
+def flush_open_files() -> None:
+    for handle in gc.get_objects():
+        if type(handle) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
+            with contextlib.suppress(OSError, ValueError):
+                handle.flush()
 
 
 def _may_be_output(name: str) -> bool:

@@ -40,11 +40,27 @@ class Plan:
     framework: Literal["torch_xla", "jax"]
     torch_xla: Literal["real", "hidden", "stand-in"]
     autocast: bool
-    # Relative size of the noise added to sums of products, to learn how far rounding carries.
+    # How many times the size of rounding errors to add, to learn how far those carry.
     jitter: float
     # After this many batches a loader skips to its last one; 0 leaves loaders whole.
     batches: int
     namespaces: bool
+    # For "numbers": the folder in which the reference leaves its values, and this run's name if it
+    # follows those.
+    handover: str = ""
+    follower: str = ""
+    # The keys of values that this run does not take over, since the port cannot.
+    left_alone: Sequence[str] = ()
+    # The time at which the script's clock starts, and how fast it goes.
+    clock: float = 0
+    clock_rate: float = 1
+    # The calls between these two points are recorded; without the first, from the start.
+    calls_from: str = ""
+    calls_until: str = ""
+    # See `Rounding`.
+    jitter_seed: int = 0
+    like_tpu: bool = False
+    rounds_products: bool = False
     # If any, the script is started once for each, in place of all other recording.
     legs: Sequence[Leg] = ()
     # JSON that describes the data to make up, or "" for the script's own.

@@ -43,7 +43,7 @@ def _wrap_autocast(trace: Trace, *, allowed: bool) -> None:
         return original(context)
 
 
-class _SkippedRequests(Listener):
+class _Settings(Listener):
     """Looks once, when the script's settings have their final values."""
 
     def __init__(self, trace: Trace) -> None:
@@ -53,6 +53,8 @@ class _SkippedRequests(Listener):
         trace, self._trace = self._trace, None
         if trace is None:
             return
+        if (xla := sys.modules.get("_XLAC")) is not None:
+            trace.emit("products", name=xla._xla_get_mat_mul_precision())
         for request in skipped_autocast.find(list(sys.modules.values())):
             at = trace.stack(((request.path, request.line),))
             trace.emit("autocast_skipped", at=at, text=request.condition, certain=request.certain)
@@ -60,22 +62,17 @@ class _SkippedRequests(Listener):
 
 def record_requests(trace: Trace, activity: Activity) -> None:
     _wrap_autocast(trace, allowed=True)
-    activity.listeners.append(_SkippedRequests(trace))
+    activity.listeners.append(_Settings(trace))
 
 
 def fix_for_comparison(trace: Trace, *, autocast: bool) -> None:
-    """Unscaled losses, full-precision products on a TPU, and autocast only if asked for."""
+    """Full-precision products on a TPU, and autocast only if asked for."""
     _wrap_autocast(trace, allowed=autocast)
     # The CPU is the judge, so it takes its plainest kernels. oneDNN gives some convolutions a wrong
     # gradient (one input channel and a kernel 16 wide, in torch 2.9), and NNPACK's round coarsely.
     for switch in ("_set_mkldnn_enabled", "_set_nnpack_enabled"):
         if hasattr(torch._C, switch):
             getattr(torch._C, switch)(False)
-
-    @around(torch.amp.GradScaler, "__init__")
-    def make_scaler(original: Function, scaler: Any, *args: Any, **kwargs: Any) -> None:
-        original(scaler, *args, **kwargs)
-        scaler._enabled = False
 
     def use_full_precision(torch_xla: Any) -> None:
         set_precision = torch_xla._XLAC._xla_set_mat_mul_precision

@@ -52,7 +52,8 @@ def confine(folder: Path, writable: list[Path], *, namespaces: bool) -> str:
 def protect_files(plan: Plan) -> str:
     """Returns the means used: "overlay", "landlock" or "python"."""
     folder, bytecode = Path(plan.folder).resolve(), Path(plan.bytecode).resolve()
-    protection = confine(folder, [bytecode], namespaces=plan.namespaces)
+    shared = [Path(plan.handover).resolve()] if plan.handover else []
+    protection = confine(folder, [bytecode, *shared], namespaces=plan.namespaces)
     for path, contents in plan.replaced.items():
         os.makedirs(os.path.dirname(path), exist_ok=True)
         shutil.copyfile(contents, path)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import linecache
 import os
@@ -9,6 +10,7 @@ import re
 import runpy
 import sys
 import traceback
+from collections.abc import Callable
 from types import ModuleType
 
 from . import sources
@@ -57,14 +59,17 @@ def _record_error(trace: Trace, error: BaseException) -> None:
         message = message.rpartition(f"\n{type(error).__name__}: ")[2]
     stack = tuple(frame for frame in reversed(frames) if sources.is_users(frame[0]))
     text = message[:_LONGEST_MESSAGE].encode(errors="replace").decode()
-    trace.emit("error", at=trace.stack(stack), name=type(error).__name__, text=text)
+    inside = itertools.takewhile(lambda frame: not sources.is_users(frame[0]), reversed(frames))
+    library = sources.library_line(inside)
+    trace.emit("error", at=trace.stack(stack), name=type(error).__name__, text=text, cause=library)
 
 
-def run(plan: Plan, trace: Trace) -> None:
+def run(plan: Plan, trace: Trace, at_end: Callable[[], None] = lambda: None) -> None:
     try:
         _run(plan)
     except BaseException as error:
         if not isinstance(error, SystemExit) or error.code not in (None, 0):
             _record_error(trace, error)
             return
+    at_end()
     trace.emit("end")

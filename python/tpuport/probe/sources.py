@@ -6,12 +6,17 @@ import ast
 import functools
 import linecache
 import os
+import re
 import sysconfig
+from collections.abc import Iterable
 from pathlib import PurePath
 
 _LOOPS = (ast.For, ast.AsyncFor, ast.While, ast.ListComp, ast.DictComp, ast.GeneratorExp)
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 _NOT_USERS = (sysconfig.get_path("stdlib") + os.sep, os.path.dirname(__file__) + os.sep, "<")
+_PLUMBING = re.compile(
+    r"anydevice/|^torch/(overrides|_ops|_compile|_dynamo|_jit_internal|utils/_|nn/modules/(module|container))"
+)
 _START = os.getcwd()
 _claimed_packages: set[str] = set()
 
@@ -30,6 +35,20 @@ def is_users(filename: str) -> bool:
     if installed:
         return folders[installed[-1] + 1] in _claimed_packages
     return _LIBRARY_FOLDERS.isdisjoint(folders)
+
+
+def library_line(frames: Iterable[tuple[str, int]]) -> str:
+    """The innermost of these frames that is a library's, such as "timm/layers/mlp.py:44".
+
+    torch's own count only if no other library is among them, since they rarely tell more.
+    """
+    lines = []
+    for filename, line in frames:
+        parts = PurePath(filename).parts
+        installed = [index for index, name in enumerate(parts) if name in _LIBRARY_FOLDERS]
+        if installed and not _PLUMBING.search(inner := "/".join(parts[installed[-1] + 1 :])):
+            lines.append(f"{inner}:{line}")
+    return min(lines, key=lambda line: line.startswith("torch/"), default="")
 
 
 def absolute(filename: str) -> str:

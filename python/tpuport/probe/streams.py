@@ -59,5 +59,10 @@ _main_stream = Stream("main")
 class _Current(threading.local):
     stream = _main_stream
 
+    @property
+    def is_main(self) -> bool:
+        """Not while a batch is loaded, which happens on the host in every run."""
+        return self.stream is _main_stream
+
 
 current = _Current()

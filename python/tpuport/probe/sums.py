@@ -6,7 +6,6 @@ keeps lengths, so the distance between two sketches estimates that between their
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,11 +14,10 @@ _SUMS = 64
 _SIGNS = np.random.RandomState(0).choice([-1.0, 1.0], size=_SUMS * 1021)
 
 
-def signed_sums(flat: Any, as_doubles: Callable[[Any], Any]) -> list[float]:
-    """`as_doubles` turns a slice of `flat` into a NumPy array."""
+def signed_sums(flat: Any) -> list[float]:
     sums = np.zeros(_SUMS)
     for index, start in enumerate(range(0, len(flat), len(_SIGNS))):
-        block = as_doubles(flat[start : start + len(_SIGNS)])
+        block = flat[start : start + len(_SIGNS)].astype(np.float64)
         # Masks hold infinities, and padding may hold NaN, in a right program too.
         block = np.nan_to_num(block, nan=1e3, posinf=1e4, neginf=-1e4)
         signed = block * np.roll(_SIGNS, 67 * index)[: len(block)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -24,6 +25,25 @@ def tensors_in(value: object, depth: int = 3) -> Iterator[torch.Tensor]:
 def unobserved() -> Any:
     """A context in which the probe's own calls pass its function modes by."""
     return torch._C.DisableTorchFunction()
+
+
+@contextlib.contextmanager
+def undispatched() -> Iterator[None]:
+    """Nor do they meet its dispatch modes, which would disturb their results."""
+    with unobserved(), torch._C._DisableTorchDispatch():
+        yield
+
+
+def to_host(tensor: torch.Tensor) -> torch.Tensor:
+    host = tensor.detach().to("cpu", copy=True)
+    return host if host.layout == torch.strided else host.to_dense()
+
+
+def to_array(tensor: torch.Tensor) -> Any:
+    """NumPy lacks the short floating types."""
+    host = to_host(tensor)
+    is_short = host.is_floating_point() and host.element_size() < 4
+    return (host.float() if is_short else host).numpy(force=True)
 
 
 def dtype_name(dtype: torch.dtype) -> str:

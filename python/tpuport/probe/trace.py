@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import math
 import os
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Iterable, Iterator
 from types import FrameType
 
@@ -23,6 +25,15 @@ def user_frames() -> Iterator[FrameType]:
         if sources.is_users(frame.f_code.co_filename):
             yield frame
         frame = frame.f_back
+
+
+def library_line() -> str:
+    """The line of a library that the user's innermost frame has led to, or "" if there is none."""
+    frames = itertools.takewhile(
+        lambda found: not sources.is_users(found[0].f_code.co_filename),
+        traceback.walk_stack(sys._getframe(1)),
+    )
+    return sources.library_line((frame.f_code.co_filename, line) for frame, line in frames)
 
 
 def number(value: float) -> float | None:

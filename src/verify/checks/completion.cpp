@@ -1,12 +1,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
-#include <optional>
 
 #include "support/text.hpp"
 #include "verify/checks.hpp"
-#include "verify/comparison.hpp"
 
 namespace tpuport::verify {
 
@@ -62,18 +59,8 @@ namespace {
 constexpr auto kMendFirst =
     "Make the script run with plain `python` and these arguments, then verify again.";
 
-// Enlarged rounding errors move a first loss by a thousandth of this.
-constexpr double kMoreThanRounding = 1e-3;
-
 std::string reference_name(const Evidence& evidence) {
   return evidence.source.is_original ? "the original" : "the script";
-}
-
-finding::Finding broken(const Evidence& evidence, const Run& run) {
-  return fault(
-      kAlreadyBroken, run.trace, run.failure->at,
-      fmt::format("{} dies on the CPU: {}", reference_name(evidence), describe(*run.failure)),
-      kMendFirst);
 }
 
 /// The process is silent while XLA compiles, so that is the gap before a new graph's execution.
@@ -84,21 +71,6 @@ double seconds_compiling(const std::vector<Event>& events) {
       seconds += events[i].time - events[i - 1].time;
   }
   return seconds;
-}
-
-finding::Finding out_of_time(const Run& run, std::string_view what) {
-  const auto& events = run.trace.events();
-  finding::Finding found =
-      fault(kNoVerdict, run.trace, events.empty() ? 0 : events.back().at,
-            fmt::format("time ran out after {} of {}",
-                        support::count_of(Timeline(run.trace).finished_steps(), "step"), what),
-            "Raise --time-limit, or give the script a smaller model, batch or evaluation.");
-  const double compiling = seconds_compiling(events);
-  if (compiling > 0 && 2 * compiling > events.back().time - events.front().time) {
-    found.message += fmt::format(", which spent about {:.0f} seconds compiling", compiling);
-    found.help = "Pass --quick-compile, give the model fewer layers, or raise --time-limit.";
-  }
-  return found;
 }
 
 /// The ported script may die on the CPU for a reason of its own, which excuses nothing.
@@ -125,27 +97,49 @@ void blame_death(const Evidence& evidence, Result& result) {
     result.obstacles.push_back(
         out_of_time(evidence.control, fmt::format("finding the cause of {}", error)));
   } else if (!control_died_too(evidence)) {
-    result.failures.push_back(
-        fault(kCrash, run.trace, run.failure->at, fmt::format("the script dies on XLA: {}", error),
-              "Run `tpuport port`; if this remains, see `tpuport explain RUN002`."));
+    result.failures.push_back(crash(evidence, run));
   } else if (run.trace.first(Kind::shortened) != nullptr) {
     const finding::Location line = run.trace.locate(run.failure->at);
     result.not_reached.push_back(fmt::format(
         "what follows {}:{}: with its epochs cut short, the script dies there on the CPU too ({})",
         line.path, line.line, error));
   } else {
-    result.obstacles.push_back(broken(evidence, evidence.control));
+    result.obstacles.push_back(already_broken(evidence, evidence.control));
   }
 }
 
 }  // namespace
 
-bool starts_otherwise(const Run& run, const std::vector<Run>& repeats) {
-  const auto first = run.trace.loss(0);
-  return first && std::ranges::any_of(repeats, [&](const Run& repeat) {
-           return std::abs(repeat.trace.loss(0).value_or(*first) - *first) >
-                  kMoreThanRounding * std::abs(*first);
-         });
+finding::Finding crash(const Evidence& evidence, const Run& run) {
+  const std::string& library = run.failure->library;
+  return fault(kCrash, run.trace, run.failure->at,
+               fmt::format("the script dies on XLA{}: {}", library.empty() ? "" : ", in " + library,
+                           describe(*run.failure)),
+               evidence.is_ported()
+                   ? "See `tpuport explain RUN002`."
+                   : "Run `tpuport port`; if this remains, see `tpuport explain RUN002`.");
+}
+
+finding::Finding already_broken(const Evidence& evidence, const Run& run) {
+  return fault(
+      kAlreadyBroken, run.trace, run.failure->at,
+      fmt::format("{} dies on the CPU: {}", reference_name(evidence), describe(*run.failure)),
+      kMendFirst);
+}
+
+finding::Finding out_of_time(const Run& run, std::string_view what) {
+  const auto& events = run.trace.events();
+  finding::Finding found =
+      fault(kNoVerdict, run.trace, events.empty() ? 0 : events.back().at,
+            fmt::format("time ran out after {} of {}",
+                        support::count_of(Timeline(run.trace).finished_steps(), "step"), what),
+            "Raise --time-limit, or give the script a smaller model, batch or evaluation.");
+  const double compiling = seconds_compiling(events);
+  if (compiling > 0 && 2 * compiling > events.back().time - events.front().time) {
+    found.message += fmt::format(", which spent about {:.0f} seconds compiling", compiling);
+    found.help = "Pass --quick-compile, give the model fewer layers, or raise --time-limit.";
+  }
+  return found;
 }
 
 bool check_completion(const Evidence& evidence, Result& result) {
@@ -164,39 +158,6 @@ bool check_completion(const Evidence& evidence, Result& result) {
   }
   if (timeline.steps().empty()) check_barriers(evidence, result);
   return !timeline.steps().empty();
-}
-
-bool check_comparable(const Evidence& evidence, Result& result) {
-  const auto is_short = [](const Run& run) {
-    return (run.failure || run.timed_out) && !has_first_updates(Timeline(run.trace));
-  };
-  const Run& reference = evidence.reference;
-  const Run& port = evidence.port;
-  std::optional<finding::Finding> obstacle;
-  if (is_short(reference)) {
-    obstacle =
-        reference.failure ? broken(evidence, reference) : out_of_time(reference, "the reference");
-  } else if (is_short(port) && port.failure) {
-    obstacle = fault(kNoVerdict, port.trace, port.failure->at,
-                     fmt::format("the script dies in float32 with shared random numbers: {}",
-                                 describe(*port.failure)),
-                     "If this line needs autocast, make it accept float32 as well.");
-  } else if (is_short(port)) {
-    obstacle = out_of_time(port, "the comparison");
-  } else if (evidence.is_jax && starts_otherwise(reference, evidence.jittered)) {
-    obstacle = fault(kNoVerdict, port.trace, 0, "two runs of the reference differ in step 1",
-                     "Seed every generator with a fixed number, not with the clock.");
-  } else if (compare(evidence).empty()) {
-    obstacle = fault(kNoVerdict, port.trace, 0,
-                     "the port and the reference have no loss, weight or output in common",
-                     "Check that the reference takes the same path on the CPU, or name another "
-                     "with --original.");
-  }
-  if (!obstacle) return true;
-  // A first obstacle explains the later ones.
-  if (result.obstacles.empty()) result.obstacles.push_back(*obstacle);
-  result.not_reached.emplace_back("the comparison with the CPU");
-  return false;
 }
 
 }  // namespace tpuport::verify

@@ -68,14 +68,10 @@ void check_coverage(const Evidence& evidence, Result& result) {
         fmt::format("whatever follows step {}", timeline.finished_steps()));
   }
 
+  if (!evidence.on_tpu)
+    result.needs_tpu.emplace_back("speed, compile time, and whether it fits in memory");
   if (!evidence.on_tpu && evidence.is_jax) {
     result.needs_tpu.emplace_back("that its numbers equal a CPU's: here both runs were on XLA:CPU");
-  }
-  if (!evidence.on_tpu) {
-    result.needs_tpu.insert(
-        result.needs_tpu.begin(),
-        {"speed, compile time, and whether it fits in memory",
-         "the effect of a TPU's default float32 products, which round to bfloat16"});
   }
   result.needs_tpu.emplace_back(
       evidence.chips == 1 && !evidence.is_jax

@@ -42,7 +42,7 @@ std::size_t step_of(const Trace& trace, const Event& event) {
 
 }  // namespace
 
-void check_finite(const Evidence& evidence, Result& result) {
+bool check_finite(const Evidence& evidence, Result& result) {
   const Trace& reference = evidence.reference.trace;
   const Event* already = first_bad_pass(reference);
   if (already != nullptr && step_of(reference, *already) <= evidence.steps) {
@@ -50,7 +50,7 @@ void check_finite(const Evidence& evidence, Result& result) {
         kAlreadyBroken, reference, already->at,
         fmt::format("the loss of step {} is not finite on the CPU", step_of(reference, *already)),
         "Mend the script, or lower its learning rate, then verify again."));
-    return;
+    return false;
   }
   for (const Run* run : {&evidence.port, &evidence.as_is, &evidence.half}) {
     const Event* pass = first_bad_pass(run->trace);
@@ -61,10 +61,11 @@ void check_finite(const Evidence& evidence, Result& result) {
         .push_back(fault(kLossNotFinite, run->trace, pass->at,
                          fmt::format("the loss of step {} is not finite", step),
                          "Compute the loss in float32, and mask inputs, not results."));
-    return;
+    return step > evidence.steps;
   }
   if (evidence.port.trace.first(Kind::loss) != nullptr)
     result.proved.emplace_back("the loss is finite");
+  return true;
 }
 
 }  // namespace tpuport::verify

@@ -27,11 +27,23 @@ Build the optimizer after the move. `tpuport port` makes the move keep earlier o
 
 namespace {
 
-bool changes_weights(const Trace& trace) {
-  return std::ranges::any_of(trace.snapshots(), [](const Snapshot& snapshot) {
-    return snapshot.quantity == Quantity::update &&
-           std::ranges::any_of(snapshot.tensors,
-                               [](const NamedTensor& t) { return length(t.value) > 0; });
+/// Whether no weight that the reference has changed at this point has changed in the port.
+bool has_stood_still(const Trace& port, const Point& point) {
+  auto changed =
+      point.distances | std::views::filter([&](const Distance& distance) {
+        return port.value_of(distance).quantity == Quantity::weight && distance.change > 0;
+      });
+  return !changed.empty() && std::ranges::all_of(changed, [](const Distance& distance) {
+    return distance.error == distance.change;
+  });
+}
+
+bool changes_weights(const Trace& port) {
+  return std::ranges::any_of(port.points(), [&](const Point& point) {
+    return std::ranges::any_of(point.distances, [&](const Distance& distance) {
+      return port.value_of(distance).quantity == Quantity::weight &&
+             distance.error < distance.change;
+    });
   });
 }
 
@@ -48,37 +60,43 @@ const Event* stranded_optimizer(const Trace& port, const Trace& reference) {
 }
 
 std::string move_of_trained_model(const Trace& trace) {
-  const Snapshot* gradients = trace.snapshot(Quantity::gradients, 0);
-  if (gradients == nullptr || gradients->tensors.empty()) return "the move";
-  const finding::Location move = trace.locate(gradients->tensors.front().moved_at);
-  return move.line == 0 ? "the move" : fmt::format("the move at {}:{}", move.path, move.line);
+  for (const Point& point : trace.points()) {
+    for (const Distance& distance : point.distances) {
+      const finding::Location move = trace.locate(trace.value_of(distance).moved_at);
+      if (move.line != 0) return fmt::format("the move at {}:{}", move.path, move.line);
+    }
+  }
+  return "the move";
 }
 
 }  // namespace
 
-void check_learning(const Evidence& evidence, Result& result) {
+bool check_learning(const Evidence& evidence, const Comparison& comparison, Result& result) {
   const Trace& port = evidence.port.trace;
-  const Trace& reference = evidence.reference.trace;
-  const Event* backward = port.first(Kind::backward);
-  if (const Event* optimizer = stranded_optimizer(port, reference)) {
+  if (const Event* optimizer = stranded_optimizer(port, evidence.reference.trace)) {
     result.failures.push_back(
         fault(kWeightsDoNotChange, port, optimizer->at,
               fmt::format("the optimizer is built before {}, so {} of its {} are left behind and "
                           "those weights never change",
                           move_of_trained_model(port), optimizer->unused,
                           support::count_of(static_cast<std::size_t>(optimizer->count), "tensor")),
-              "Run `tpuport port`, or build the optimizer after the move."));
-  } else if (changes_weights(port)) {
+              evidence.is_ported() ? "Build the optimizer after the move."
+                                   : "Run `tpuport port`, or build the optimizer after the move."));
+    return false;
+  }
+  const Point* first =
+      comparison.mismatches.empty() ? nullptr : comparison.mismatches.front().point;
+  if (changes_weights(port)) {
     result.proved.emplace_back("the weights change");
-  } else if (changes_weights(reference) && backward != nullptr) {
-    const Event* update = port.first(Kind::update);
-    result.failures.push_back(
-        fault(kWeightsDoNotChange, port, (update != nullptr ? update : backward)->at,
-              "no weight changes on XLA, though they do on the CPU",
-              "Check that the loss depends on the weights, and that the optimizer steps."));
-  } else if (port.first(Kind::optimizer) != nullptr) {
+  } else if (first != nullptr && has_stood_still(port, *first)) {
+    result.failures.push_back(fault(
+        kWeightsDoNotChange, port, first->at, "no weight changes on XLA, though they do on the CPU",
+        "Check that the loss depends on the weights, and that the optimizer steps."));
+    return false;
+  } else if (first == nullptr && port.first(Kind::optimizer) != nullptr) {
     result.not_reached.emplace_back("an update that changes the weights");
   }
+  return true;
 }
 
 }  // namespace tpuport::verify

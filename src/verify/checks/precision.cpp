@@ -31,7 +31,7 @@ constexpr double kHalfTolerance = 2e-2;
 constexpr auto kUseXlaAutocast =
     "Run `tpuport port`, or use `torch.autocast(\"xla\", dtype=torch.bfloat16)` on XLA.";
 
-void check_float32_is_meant(const Evidence& evidence, Result& result) {
+void check_float32_is_meant(const Evidence& evidence, bool is_narrowed, Result& result) {
   for (const Run* run : {&evidence.as_is, &evidence.reference}) {
     const Event* request = run->trace.first(Kind::autocast);
     if (request == nullptr) continue;
@@ -52,26 +52,16 @@ void check_float32_is_meant(const Evidence& evidence, Result& result) {
             kUseXlaAutocast));
     return;
   }
-  result.proved.emplace_back("they run in full precision, as the script asks");
-}
-
-/// How far autocast moves the first loss or, without one, the first output.
-std::optional<double> relative_change(const Trace& half, const Trace& full) {
-  if (half.loss(0) && full.loss(0)) return std::abs(*half.loss(0) / *full.loss(0) - 1);
-  const Snapshot* output = half.snapshot(Quantity::output, 0);
-  const Snapshot* expected = full.snapshot(Quantity::output, 0);
-  if (output == nullptr || expected == nullptr || output->tensors.empty() ||
-      expected->tensors.empty()) {
-    return std::nullopt;
-  }
-  return distance(output->tensors[0].value, expected->tensors[0].value) /
-         length(expected->tensors[0].value);
+  result.proved.emplace_back(is_narrowed ? "they compute in float32, where the original has float64"
+                                         : "they use no half precision, as the script asks");
 }
 
 void check_first_step(const Evidence& evidence, const std::string& type, Result& result) {
   const Event* request = evidence.port.trace.first(Kind::autocast);
-  if (request == nullptr) return;
-  const auto change = relative_change(evidence.half.trace, evidence.port.trace);
+  // With weights that are cast, no run is in float32.
+  if (request == nullptr || evidence.reference.trace.first(Kind::half_precision) != nullptr) return;
+  const bool trains = evidence.port.trace.first(Kind::backward) != nullptr;
+  const auto change = largest_move(evidence.half.trace, trains ? Quantity::loss : Quantity::output);
   if (!change) {
     result.not_reached.push_back(fmt::format("the comparison of {} with float32", type));
   } else if (*change <= kHalfTolerance) {
@@ -87,10 +77,10 @@ void check_first_step(const Evidence& evidence, const std::string& type, Result&
 
 }  // namespace
 
-void check_precision(const Evidence& evidence, Result& result) {
+void check_precision(const Evidence& evidence, const Comparison& comparison, Result& result) {
   const Event* half = evidence.as_is.trace.first(Kind::half_precision);
   if (half == nullptr) {
-    check_float32_is_meant(evidence, result);
+    check_float32_is_meant(evidence, comparison.is_narrowed, result);
     return;
   }
   result.proved.push_back(fmt::format("they compute in {}", half->name));

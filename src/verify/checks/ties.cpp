@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "verify/checks.hpp"
 
 namespace tpuport::verify {
@@ -22,29 +24,26 @@ model.head.weight = model.embed.weight    # tie again, before the optimizer is b
 )",
 };
 
-void check_ties(const Evidence& evidence, Result& result) {
+bool check_ties(const Evidence& evidence, const Comparison& comparison, Result& result) {
   const Trace& trace = evidence.port.trace;
-  bool has_ties = false;
-  for (const Snapshot& expected : evidence.reference.trace.snapshots()) {
-    const Snapshot* actual = trace.snapshot(expected.quantity, expected.id);
-    if (actual == nullptr) continue;
-    for (const NamedTensor& tied : expected.tensors) {
-      const NamedTensor* copy = actual->find(tied.key);
-      const NamedTensor* first = actual->find(tied.tied_to);
-      if (copy == nullptr || first == nullptr) continue;
-      has_ties = true;
-      if (!copy->tied_to.empty()) continue;
-      result.failures.push_back(fault(
-          kSplitTie, trace, copy->moved_at != 0 ? copy->moved_at : copy->made_at,
-          fmt::format(
-              "the move to XLA splits {} from {}: they are tied on the CPU, and now train apart",
-              copy->label, first->label),
-          "Run `tpuport port`, or tie them again after the move and before building the "
-          "optimizer."));
-      return;
-    }
+  for (const Mismatch& mismatch : comparison.mismatches) {
+    const Value* tie = mismatch.distance == nullptr ? nullptr : &trace.value_of(*mismatch.distance);
+    if (tie == nullptr || tie->quantity != Quantity::tie) continue;
+    const Value& copy =
+        trace.value_of(*std::ranges::find_if(mismatch.point->distances, [&](const Distance& other) {
+          return trace.value_of(other).key + " tie" == tie->key;
+        }));
+    result.failures.push_back(fault(
+        kSplitTie, trace, copy.moved_at != 0 ? copy.moved_at : copy.made_at,
+        fmt::format("the move to XLA splits {}: they are tied on the CPU, and now train apart",
+                    tie->label),
+        fmt::format("{} them again after the move and before building the optimizer.",
+                    evidence.is_ported() ? "Tie" : "Run `tpuport port`, or tie")));
+    return false;
   }
-  if (has_ties) result.proved.emplace_back("tied weights stay tied");
+  if (comparison.coverage.contains(Quantity::tie))
+    result.proved.emplace_back("tied weights stay tied");
+  return true;
 }
 
 }  // namespace tpuport::verify

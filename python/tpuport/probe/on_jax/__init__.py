@@ -13,6 +13,7 @@ from ..trace import Trace
 from . import keras_hooks
 
 if TYPE_CHECKING:
+    from ..lockstep.points import Points
     from .activity import Activity
 
 
@@ -36,15 +37,17 @@ def _refuse_gpus(bridge: Any) -> None:
         return original()
 
 
-def install(plan: Plan, trace: Trace) -> None:
+def install(plan: Plan, trace: Trace, points: Points | None) -> None:
     def watch(activity: Activity) -> None:
-        from . import compiles, numbers, reads
+        from . import compiles, jax_points, numbers, reads
 
         if plan.record == "graphs":
             compiles.install(trace, activity)
             reads.install(trace, activity)
-        else:
+        elif points is None:
             numbers.install(trace, activity, plan.jitter)
+        else:
+            jax_points.install(plan, points, trace, activity, numbers.install(trace, activity, 0))
 
     _when_started(trace, watch)
     imports.when_imported("jax._src.xla_bridge", _refuse_gpus)

@@ -30,7 +30,7 @@ class Call:
     name: str
     role: Role
     # The leaves of what it is given, and their paths.
-    arguments: Sequence[Any]
+    arguments: list[Any]
     labels: Sequence[str]
     # None for `jax.grad` outside a compiled function.
     jaxpr: Any = None
@@ -38,12 +38,22 @@ class Call:
 
 
 class Listener:
+    """It may replace the items of a call's `arguments`, and of its `results`."""
+
     def before(self, call: Call) -> None: ...
-    def after(self, call: Call, results: Sequence[Any]) -> None: ...
+    def after(self, call: Call, results: list[Any]) -> None: ...
 
     def differentiate(self, gradient: Function, *args: Any, **kwargs: Any) -> Any:
         """Runs or traces an outermost `jax.value_and_grad`, which has `argnums` and `has_aux`."""
         return gradient(*args, **kwargs)
+
+
+def _with_leaves(function: Function, tree: Any) -> Function:
+    def call(leaves: list[Any]) -> Any:
+        args, kwargs = jax.tree.unflatten(tree, leaves)
+        return function(*args, **kwargs)
+
+    return call
 
 
 class _Context(threading.local):
@@ -96,7 +106,7 @@ class Activity:
         labels = [*[""] * (len(arguments) - len(labels)), *labels]
         role = self._role(jaxpr)
         name = name if role == "none" else self._context.mapped or name
-        return Call(name, role, arguments, labels, jaxpr)
+        return Call(name, role, list(arguments), labels, jaxpr)
 
     def _make_mapped(self, original: Function, fun: Any, *args: Any, **options: Any) -> Any:
         """`pmap` compiles a wrapper of its own, which has lost the function's name."""
@@ -115,8 +125,8 @@ class Activity:
     def _execute(self, original: Function, *args: Any, **options: Any) -> Any:
         rest: list[Any] = []
 
-        def run() -> Any:
-            results, *rest[:] = original(*args, **options)
+        def run(arguments: list[Any]) -> Any:
+            results, *rest[:] = original(*arguments, **options)
             return results
 
         results = self._observe(self._call_of(options["name"], options["jaxpr"], args), run)
@@ -137,11 +147,11 @@ class Activity:
 
         @around(jax.stages.Compiled, "__call__")
         def call(original: Function, compiled: Any, *args: Any, **kwargs: Any) -> Any:
-            run = functools.partial(original, compiled, *args, **kwargs)
             traced = origins.get(id(compiled), (None, None))[1]
             if not isinstance(traced, jax.stages.Traced):
-                return run()
-            leaves = jax.tree.leaves((args, kwargs))
+                return original(compiled, *args, **kwargs)
+            leaves, tree = jax.tree.flatten((args, kwargs))
+            run = _with_leaves(functools.partial(original, compiled), tree)
             return self._observe(self._call_of(traced.fun_name, traced.jaxpr, leaves), run)
 
     def _make_gradient(self, original: Function, function: Any, *args: Any, **options: Any) -> Any:
@@ -167,28 +177,28 @@ class Activity:
             name = getattr(function, "__name__", "jax.grad")
             labels = [name + jax.tree_util.keystr(path[1:]) for path, _ in leaves]
             call = Call(name, "step", [leaf for _, leaf in leaves], labels)
-            return self._observe(call, lambda: run(*args, **kwargs))
+            return self._observe(call, _with_leaves(run, jax.tree.structure((args, kwargs))))
 
         return watched
 
     def _observe(self, call: Call, run: Function) -> Any:
         if not self.is_watching:
-            return run()
+            return run(call.arguments)
         call.at = self._trace.here()
         with self.unobserved():
             if call.role != "none" and not self.is_silent:
                 self._begin_pass(call)
             for listener in self.listeners:
                 listener.before(call)
-        results = run()
+        results, tree = jax.tree.flatten(run(call.arguments))
         with self.unobserved():
             if call.role == "step" and not self.is_silent:
                 self._trace.emit("backward", at=call.at, id=self.steps, device="xla")
                 self._trace.emit("update", at=call.at)
             for listener in self.listeners:
-                listener.after(call, jax.tree.leaves(results))
+                listener.after(call, results)
         self.steps += call.role == "step"
-        return results
+        return jax.tree.unflatten(tree, results)
 
     def _begin_pass(self, call: Call) -> None:
         # One line of the script's runs all of Keras's functions. As one model's, they show by their

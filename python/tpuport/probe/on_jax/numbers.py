@@ -1,4 +1,4 @@
-"""Records every step's loss, and what the first calls of each line are given and return.
+"""Records every step's loss, and the norms of its weights, gradients and batch.
 
 The loss is what `jax.grad` differentiates, whether or not the step returns it.
 """
@@ -7,8 +7,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -16,14 +15,11 @@ import jax.numpy as jnp
 import numpy
 
 from ..patching import Function
-from ..sums import signed_sums
 from ..trace import Trace, number
 from . import jaxprs
 from .activity import Activity, Call, Listener
 from .host import is_key, to_host
 
-_TIMES = 2
-_MOST_SNAPSHOTS = 32
 _MOST_INPUTS = 16
 
 
@@ -36,33 +32,10 @@ def _jittered(leaf: Any, jitter: float) -> Any:
     if not jaxprs.is_floating(leaf):
         return leaf
     noise = jnp.sin(12.9898 * jnp.arange(leaf.size, dtype=jnp.float32)).reshape(leaf.shape)
-    return (leaf * (1 + jitter * noise)).astype(leaf.dtype)
+    return (leaf * (1 + jitter * float(jnp.finfo("float32").eps) * noise)).astype(leaf.dtype)
 
 
-def _items(labels: Iterable[str], leaves: Iterable[Any]) -> list[dict[str, object]]:
-    items: list[dict[str, object]] = []
-    repeats: Counter[str] = Counter()
-    for label, leaf in zip(labels, leaves, strict=False):
-        if not jaxprs.is_floating(leaf):
-            continue
-        host = to_host(leaf)
-        parts = numpy.stack([host.real, host.imag]) if host.dtype.kind == "c" else host
-        sums = signed_sums(parts.reshape(-1), lambda block: block.astype(numpy.float64))
-        repeats[label] += 1
-        items.append(
-            {
-                "key": f"{label} {repeats[label]}",
-                "label": f"`{label}`",
-                "tied_to": "",
-                "made_at": 0,
-                "moved_at": 0,
-                "value": {"shape": list(host.shape), "dtype": host.dtype.name, "sums": sums},
-            }
-        )
-    return items
-
-
-def _batch_of(call: Call) -> list[Any]:
+def batch_of(call: Call) -> list[Any]:
     """State comes out as it went in; the other arrays are data."""
     results = () if call.jaxpr is None else call.jaxpr.out_avals
     state = {(aval.shape, aval.dtype) for aval in results if hasattr(aval, "dtype")}
@@ -70,7 +43,7 @@ def _batch_of(call: Call) -> list[Any]:
     return [leaf for leaf in arrays if (leaf.shape, leaf.dtype) not in state][-_MOST_INPUTS:]
 
 
-class _Numbers(Listener):
+class Numbers(Listener):
     def __init__(self, trace: Trace, activity: Activity, jitter: float) -> None:
         self._trace = trace
         self._activity = activity
@@ -78,9 +51,7 @@ class _Numbers(Listener):
         self._sites = itertools.count()
         # Of the call under way: for each gradient its site, its loss, and two norms.
         self._reports: list[tuple[float, ...]] = []
-        self._seen: Counter[tuple[int, str]] = Counter()
-        self._given: list[dict[str, object]] | None = None
-        self._snapshots = 0
+        self.loss: float | None = None
 
     def differentiate(self, gradient: Function, *args: Any, **kwargs: Any) -> Any:
         argnums = vars(gradient)["argnums"]
@@ -102,35 +73,16 @@ class _Numbers(Listener):
         self._reports.append((site, *(float(numpy.asarray(value)) for value in numbers)))
 
     def before(self, call: Call) -> None:
-        if call.role == "none" or (call.role == "pass" and self._activity.steps):
-            return
-        self._seen[call.at, call.name] += 1
-        if self._seen[call.at, call.name] <= _TIMES and self._snapshots < _MOST_SNAPSHOTS:
-            self._given = _items(call.labels, call.arguments) if call.role == "step" else []
-        for leaf in _batch_of(call) if call.role == "step" else ():
+        for leaf in batch_of(call) if call.role == "step" else ():
             norm = float(numpy.linalg.norm(to_host(leaf).astype(numpy.complex128)))
             self._trace.emit("norm", name="input", id=self._activity.steps, value=number(norm))
 
     def after(self, call: Call, results: Sequence[Any]) -> None:
-        if call.role == "none":
-            return
+        self.loss = None
         if call.role == "step":
             jax.block_until_ready(results)
             jax.effects_barrier()
             self._record_loss()
-        given, self._given = self._given, None
-        if given is None:
-            return
-        paths = () if call.jaxpr is None else call.jaxpr.jaxpr.debug_info.result_paths
-        labels = [f"{call.name}(...){path.removeprefix('result')}" for path in paths or ()]
-        returned = _items(labels or itertools.repeat(f"{call.name}(...)"), results)
-        if call.role == "step":
-            steps = self._activity.steps
-            self._trace.emit("snapshot", at=call.at, name="weights", id=steps, items=given)
-        self._trace.emit("snapshot", at=call.at, name="output", id=self._snapshots, items=returned)
-        self._snapshots += 1
-        if call.jaxpr is not None and (half := jaxprs.half_type(call.jaxpr)):
-            self._trace.emit("half_precision", at=call.at, name=half)
 
     def _record_loss(self) -> None:
         """Of the step's first gradient; the mean, if a loop or several devices repeat that."""
@@ -140,11 +92,13 @@ class _Numbers(Listener):
         site = min(report[0] for report in reports)
         first = [report[1:] for report in reports if report[0] == site]
         step = self._activity.steps
-        self._trace.emit("loss", id=step, value=number(sum(r[0] for r in first) / len(first)))
+        self.loss = sum(report[0] for report in first) / len(first)
+        self._trace.emit("loss", id=step, value=number(self.loss))
         for name, norm in zip(("weights", "gradients"), first[0][1:], strict=True):
             self._trace.emit("norm", name=name, id=step, value=number(norm))
 
 
-def install(trace: Trace, activity: Activity, jitter: float) -> None:
+def install(trace: Trace, activity: Activity, jitter: float) -> Numbers:
     jax.config.update("jax_default_matmul_precision", "highest")
-    activity.listeners.append(_Numbers(trace, activity, jitter))
+    activity.listeners.append(numbers := Numbers(trace, activity, jitter))
+    return numbers

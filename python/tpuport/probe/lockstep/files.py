@@ -1,0 +1,107 @@
+"""Compares the files that the script writes: text by its lines, and the rest by its numbers."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import sys
+import threading
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from .. import imports
+from ..outputs import Outputs, flush_open_files
+from ..patching import Function, around
+from ..trace import Trace
+from . import contents
+from .printed import Lines
+
+if TYPE_CHECKING:
+    from .points import Points
+
+_MOST_FILES = 2000
+# What differs between any two runs: times, process numbers and the names of temporary folders.
+_UNSTEADY = re.compile(
+    r"(?<![^/])tmp\w{8}\b|\d{4}[-_.]?\d\d[-_.]?\d\d[-_T:.\d]*|\d\d[-_:]\d\d[-_:]\d\d|\d{9,}[.\d]*"
+)
+
+
+class Files:
+    def __init__(self, trace: Trace, own: list[str]) -> None:
+        self._trace = trace
+        self._outputs = Outputs(*own)
+        self._written: dict[str, int] = {}  # with the stack that last did so
+        self._stamps: dict[str, tuple[int, int]] = {}
+        self._texts: dict[str, tuple[str, Lines]] = {}
+        self._busy = threading.local()
+        self._outputs.watch()
+        sys.addaudithook(self._audit)
+        imports.when_imported(
+            "torch", lambda torch: self._watch(torch.serialization, "save", 1, torch)
+        )
+        imports.when_imported("safetensors.torch", lambda m: self._watch(m, "save_file", 1))
+
+    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR):
+            self._note(arguments[0])
+        elif event == "os.rename":
+            self._note(arguments[1])
+
+    def _watch(self, module: Any, name: str, position: int, *aliases: object) -> None:
+        """These write from native code."""
+
+        @around(module, name, *aliases)
+        def write(original: Function, *args: Any, **kwargs: Any) -> Any:
+            for path in (*args[position : position + 1], kwargs.get("f"), kwargs.get("filename")):
+                self._note(path)
+            return original(*args, **kwargs)
+
+    def _note(self, path: object) -> None:
+        if isinstance(path, (str, os.PathLike)) and not getattr(self._busy, "value", False):
+            whole = os.path.abspath(os.fsdecode(path))
+            if self._outputs.may_hold(whole) and len(self._written) < _MOST_FILES:
+                with self._unwatched():
+                    self._written[whole] = self._trace.here()
+
+    @contextlib.contextmanager
+    def _unwatched(self) -> Iterator[None]:
+        self._busy.value = True
+        try:
+            yield
+        finally:
+            self._busy.value = False
+
+    def compare_changed(self, points: Points) -> None:
+        for path in sorted(self._written):
+            try:
+                status = os.stat(path)
+            except OSError:
+                del self._written[path]
+                continue
+            if self._stamps.get(path) != (status.st_size, status.st_mtime_ns):
+                self._stamps[path] = status.st_size, status.st_mtime_ns
+                self._compare(points, path)
+
+    def compare_all(self, points: Points) -> None:
+        flush_open_files()
+        paths = sorted({*self._outputs.paths(), *filter(os.path.isfile, self._written)})
+        self._trace.emit("files")
+        for path in paths[:_MOST_FILES]:
+            self._compare(points, path, is_last=True)
+
+    def _compare(self, points: Points, path: str, is_last: bool = False) -> None:
+        name = _UNSTEADY.sub("*", self._outputs.name_of(path))
+        at = self._written.get(path, 0)
+        with self._unwatched():
+            content = contents.read(path)
+        self._trace.emit("file", at=at, name=name, certain=content is not None)
+        if isinstance(content, str):
+            earlier, lines = self._texts.get(path) or ("", Lines(self._trace, name))
+            if not content.startswith(earlier):
+                earlier, lines = "", Lines(self._trace, name)
+            lines.add(content[len(earlier) :] + "\n" * is_last, at)
+            self._texts[path] = content, lines
+        elif content is not None:
+            values = contents.values_of(content, name, at)
+            points.meet(f"{'last' if is_last else 'saved'} {name}", values)

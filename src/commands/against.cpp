@@ -8,6 +8,8 @@
 #include "project/shell.hpp"
 #include "project/state.hpp"
 #include "support/error.hpp"
+#include "verify/gather.hpp"
+#include "verify/judge.hpp"
 #include "verify/rewrite.hpp"
 #include "verify/rewrite_gather.hpp"
 
@@ -71,6 +73,10 @@ std::optional<Original> original_of(const VerifyOptions& options,
 void compare_with(const Original& original, verify::Probe& rewrite, std::size_t steps,
                   const support::Progress& progress, verify::Result& result) {
   verify::Probe probe(original.python, original.script, rewrite.deadline());
+  if (!result.steps.front().loss) {
+    verify::judge_results(verify::gather_results(rewrite, probe, progress), result);
+    return;
+  }
   verify::judge_rewrite(verify::gather_for_rewrite(rewrite, probe, steps, progress),
                         project::state_folder(original.root) / "original-weights.npz", result);
 }

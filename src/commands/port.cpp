@@ -78,6 +78,7 @@ PortResult port(const PortRequest& request, const project::Lock& lock) {
   result.plan = port::plan_port(
       std::move(sources), texts,
       {.unsafe_fixes = request.unsafe_fixes,
+       .on_trial = request.on_trial,
        .import_runtime = request.import_runtime,
        .wanted = [&](const finding::Finding& found) { return targets.selection.wants(found); },
        .observations = request.observations});

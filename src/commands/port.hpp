@@ -20,6 +20,8 @@ struct PortRequest {
   /// Work out the port, and write nothing.
   bool preview = false;
   bool unsafe_fixes = false;
+  /// The finding whose unsafe fix is to be made, for a proof to judge.
+  std::optional<finding::Finding> on_trial;
   bool import_runtime = false;
   finding::Selectors selectors;
   evidence::Observations observations;
@@ -41,6 +43,8 @@ struct PortResult {
   std::vector<project::SkippedFile> skipped;
   std::size_t files_read = 0;
   bool written = false;
+  /// Whether `port --verify` has tried what a run can justify.
+  bool was_proved = false;
 
   /// Makes this the sum of itself and a later port.
   void extend(PortResult later);

@@ -10,6 +10,7 @@
 #include "port/transaction.hpp"
 #include "support/error.hpp"
 #include "support/text.hpp"
+#include "verify/checks.hpp"
 
 namespace tpuport::commands {
 namespace {
@@ -31,6 +32,14 @@ std::set<std::string> codes_of(const std::vector<finding::Finding>& fixes) {
   return codes;
 }
 
+bool is_provable(const finding::Finding& found) {
+  return found.fix && found.rule->is_provable;
+}
+
+evidence::Line line_of(const finding::Finding& found) {
+  return {std::filesystem::weakly_canonical(found.location.path), found.location.line};
+}
+
 class Refiner {
  public:
   Refiner(PortRequest request, const VerifyOptions& options, const support::Progress& progress)
@@ -44,9 +53,10 @@ class Refiner {
     request_.smoke_test.reset();
     progress_(fmt::format("made {} that the source justifies",
                           support::count_of(result_.port.plan.fixed.size(), "fix", "fixes")));
-    result_.rounds.push_back({result_.port.plan.fixed, verify(options_, progress_)});
-    while (result_.rounds.size() < kMostRounds && agrees(result_.proof()) && try_next_fixes()) {
+    result_.rounds.push_back({result_.port.plan.fixed, prove(result_.port, false)});
+    while (result_.rounds.size() < kMostRounds && agrees(result_.proof()) && (try_next_fixes() || try_provable_fix())) {
     }
+    result_.port.was_proved = true;
     return std::move(result_);
   }
 
@@ -65,22 +75,60 @@ class Refiner {
     }
     progress_(fmt::format("made {} that the run justifies",
                           support::count_of(attempt.plan.fixed.size(), "fix", "fixes")));
-    Round round{attempt.plan.fixed, verify_or_take_back(attempt)};
-    round.kept = agrees(round.proof);
-    if (round.kept) {
+    const std::set<std::string> codes = codes_of(attempt.plan.fixed);
+    if (!keep_if_proved(std::move(attempt), false)) blame(codes);
+    return true;
+  }
+
+  /// One at a time, and only while graphs keep being new, on a line that the proof runs.
+  bool try_provable_fix() {
+    const verify::Result& proof = result_.proof();
+    const auto recompiles = [](const finding::Finding& found) { return found.rule == &verify::kRecompiles; };
+    if (std::ranges::none_of(proof.failures, recompiles) && std::ranges::none_of(proof.warnings, recompiles)) return false;
+    const auto& remaining = result_.port.plan.remaining;
+    const auto found = std::ranges::find_if(remaining, [&](const finding::Finding& one) {
+      return is_provable(one) && proof.lines_run.contains(line_of(one)) && !tried_.contains(line_of(one));
+    });
+    if (found == remaining.end()) return false;
+    PortRequest next = request_;
+    next.on_trial = *found;
+    progress_(fmt::format("trying the fix of {} at {}:{}", found->rule->code, found->location.path, found->location.line));
+    PortResult attempt = port(next, lock_);
+    // Several findings may share one fix.
+    tried_.insert(line_of(*found));
+    for (const finding::Finding& other : remaining) {
+      if (is_provable(other) && std::ranges::none_of(attempt.plan.remaining, [&](const finding::Finding& left) { return left.rule == other.rule && line_of(left) == line_of(other); }))
+        tried_.insert(line_of(other));
+    }
+    if (attempt.has_changes()) keep_if_proved(std::move(attempt), true);
+    return true;
+  }
+
+  bool keep_if_proved(PortResult attempt, bool is_unsafe) {
+    Round round{attempt.plan.fixed, prove_or_take_back(attempt, is_unsafe)};
+    const bool is_kept = round.kept = agrees(round.proof);
+    if (is_kept) {
       keep(std::move(attempt));
     } else {
       progress_("the numbers no longer agree, so those fixes are taken back");
       port::undo(attempt.plan.root);
-      blame(codes_of(round.fixes));
     }
     result_.rounds.push_back(std::move(round));
-    return true;
+    return is_kept;
   }
 
-  verify::Result verify_or_take_back(const PortResult& attempt) {
+  verify::Result prove(const PortResult& ported, bool is_unsafe) {
+    VerifyOptions options = options_;
+    options.compares_bad_graphs = is_unsafe;
+    for (const finding::Finding& found : ported.plan.remaining) {
+      if (is_provable(found)) options.watched_lines.push_back(line_of(found));
+    }
+    return verify(options, progress_);
+  }
+
+  verify::Result prove_or_take_back(const PortResult& attempt, bool is_unsafe) {
     try {
-      return verify(options_, progress_);
+      return prove(attempt, is_unsafe);
     } catch (...) {
       port::undo(attempt.plan.root);
       throw;
@@ -106,6 +154,7 @@ class Refiner {
   const VerifyOptions& options_;
   const support::Progress& progress_;
   std::set<std::string> suspects_;
+  std::set<evidence::Line> tried_;
   ProvedPort result_;
 };
 

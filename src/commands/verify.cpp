@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <nlohmann/json.hpp>
+
 #include "commands/against.hpp"
 #include "commands/last_proof.hpp"
 #include "commands/subject.hpp"
@@ -22,7 +24,11 @@ void locate(std::vector<finding::Finding>& findings, const verify::ScriptLine& s
 }  // namespace
 
 verify::Result verify(const VerifyOptions& options, const support::Progress& progress) {
-  return verify(options, subject_of(options), progress);
+  Subject subject = subject_of(options);
+  nlohmann::json lines = nlohmann::json::array();
+  for (const evidence::Line& line : options.watched_lines) lines.push_back({line.path, line.number});
+  subject.script.environment["TPUPORT_WATCHED_LINES"] = lines.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  return verify(options, subject, progress);
 }
 
 verify::Result verify(const VerifyOptions& options, const Subject& subject,
@@ -32,7 +38,7 @@ verify::Result verify(const VerifyOptions& options, const Subject& subject,
   progress(fmt::format("running {} on {} and on the CPU ({})", subject.script.target,
                        probe.uses_tpu() ? "the TPU" : "XLA:CPU", subject.python.description));
   verify::Result result =
-      verify::judge(verify::gather(probe, subject.reference, subject.steps, progress));
+      verify::judge(verify::gather(probe, subject.reference, subject.steps, options.compares_bad_graphs, progress));
   if (original && !result.steps.empty()) {
     compare_with(*original, probe, subject.steps, progress, result);
   }

@@ -28,6 +28,10 @@ struct VerifyOptions {
   double time_limit_seconds = 900;
   /// Has XLA compile sooner, to slower code.
   bool compiles_quickly = false;
+  /// The result says which of these lines ran.
+  std::vector<evidence::Line> watched_lines;
+  /// Compares all that is reached, even where each step compiles.
+  bool compares_bad_graphs = false;
 };
 
 struct Subject;

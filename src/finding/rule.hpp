@@ -34,6 +34,8 @@ struct Rule {
   Fixes fixes = Fixes::none;
   /// Why the fixes are safe or unsafe, in Markdown.
   std::string_view fix_reason;
+  /// Whether a wrong unsafe fix would show in every step, so that `port --verify` may try it.
+  bool is_provable = false;
 };
 
 }  // namespace tpuport::finding

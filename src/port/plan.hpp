@@ -16,6 +16,8 @@ namespace tpuport::port {
 struct Options {
   /// Also apply the fixes that may change results.
   bool unsafe_fixes = false;
+  /// Or only that of this finding.
+  std::optional<finding::Finding> on_trial;
   /// Import `anydevice` from an installed tpuport instead of copying it.
   bool import_runtime = false;
   /// Says whether the user wants a finding; by default, all.

@@ -174,6 +174,7 @@ class Comparer {
   void find_departure() {
     const Addresses usual = addresses_of(reference_);
     std::vector runs = {&evidence_.yardstick};
+    if (meets_only_at_end(port_)) return;
     for (const Run& run : evidence_.jittered) runs.push_back(&run);
     const auto depart = [&](std::size_t interval) {
       result_.departure = std::min(interval, result_.departure.value_or(interval));
@@ -217,6 +218,7 @@ class Comparer {
   /// text.
   void compare_calls() {
     const Addresses own = addresses_of(port_);
+    if (meets_only_at_end(port_)) return;
     const std::size_t reached = port_.points().back().interval;
     for (const Point& point : reference_.points()) {
       if (point.interval >= reached) break;
@@ -300,6 +302,11 @@ std::size_t step_of(const Timeline& port, const Point& point) {
 
 bool must_match_closely(const Evidence& evidence) {
   return evidence.is_ported() || !evidence.source.is_original;
+}
+
+bool meets_only_at_end(const Trace& port) {
+  auto steps = port.points() | std::views::filter([](const Point& point) { return point.interval != kLastInterval && !is_file(point); });
+  return !steps.empty() && std::ranges::none_of(steps, &Point::is_met);
 }
 
 const Point* point_after(const Trace& trace, std::size_t position) {

@@ -68,6 +68,9 @@ std::size_t step_of(const Timeline& port, const Point& point);
 /// print less often, or evaluate in other batches.
 bool must_match_closely(const Evidence& evidence);
 
+/// Whether the port has steps of its own, none of which the reference has.
+bool meets_only_at_end(const Trace& port);
+
 /// The first point that has at least `position` events before it, or else the last.
 const Point* point_after(const Trace& trace, std::size_t position);
 

@@ -46,17 +46,31 @@ bool covers(const Run& run, const Point& point) {
   return run.trace.has_passed(point) || run.trace.is_over();
 }
 
-void run_pair(Probe& reference, Evidence& evidence, const Comparison& comparison,
-              const Point& until) {
+Plan compared(Plan plan, const Evidence& evidence, Rounding rounding = {}) {
+  plan.compares = evidence.shares_draws;
+  plan.only_losses = !evidence.shares_draws;
+  plan.batches = evidence.steps == 0 ? 0 : batches_for(evidence.steps);
+  plan.rounding = rounding;
+  plan.rounding.like_tpu = evidence.is_judged_as_tpu && rounding.jitter != 0;
+  return plan;
+}
+
+/// An original that meets the port only at its end may use NumPy alone, which is not disturbed. So
+/// the port stands in for it, on the CPU.
+void run_pair(Probe& port, Probe& reference, Evidence& evidence, const Comparison& comparison, const Point& until) {
+  const bool is_apart = meets_only_at_end(evidence.port.trace);
+  Probe& probe = is_apart ? port : reference;
+  const Plan plain = is_apart ? Reference().plan() : evidence.source.plan();
   const auto enough = [&](const Timeline& seen) { return seen.trace().has_passed(until); };
   const int seed = static_cast<int>(evidence.jittered.size()) + 1;
   std::vector<Follower> pair;
   for (const double jitter : {kLargerJitter, -kLargerJitter}) {
-    Plan plan = reference_plan(evidence, {.jitter = jitter, .seed = seed});
+    Plan plan = compared(plain, evidence, {.jitter = jitter, .seed = seed});
     plan.meeting.left_alone = {comparison.unpaired_keys.begin(), comparison.unpaired_keys.end()};
-    pair.push_back({reference, plan, enough});
+    if (is_apart) plan.meeting.left_alone = {"*"};
+    pair.push_back({probe, plan, enough});
   }
-  for (Run& run : run_in_lockstep(reference, reference_plan(evidence), pair).followers)
+  for (Run& run : run_in_lockstep(probe, compared(plain, evidence), pair).followers)
     evidence.jittered.push_back(std::move(run));
 }
 
@@ -92,15 +106,11 @@ void record_calls(Probe& port, Probe& reference, Evidence& evidence, const Misma
 }  // namespace
 
 Plan port_plan(const Evidence& evidence) {
-  return {.compares = true, .batches = batches_for(evidence.steps)};
+  return compared({}, evidence);
 }
 
 Plan reference_plan(const Evidence& evidence, Rounding rounding) {
-  Plan plan = evidence.source.plan();
-  plan.batches = batches_for(evidence.steps);
-  plan.rounding = rounding;
-  plan.rounding.like_tpu = evidence.is_judged_as_tpu && rounding.jitter != 0;
-  return plan;
+  return compared(evidence.source.plan(), evidence, rounding);
 }
 
 void look_into_differences(Probe& port, Probe& reference, Evidence& evidence,
@@ -127,7 +137,7 @@ void look_into_differences(Probe& port, Probe& reference, Evidence& evidence,
       progress("the numbers differ; measuring how far rounding alone moves them");
     // Once rounding has explained one difference, it is likely to explain the others.
     const bool is_hopeful = earlier != nullptr && earlier != first.point && pairs == 0;
-    run_pair(reference, evidence, comparison,
+    run_pair(port, reference, evidence, comparison,
              *(is_hopeful ? comparison.mismatches.back() : first).point);
     earlier = first.point;
   }

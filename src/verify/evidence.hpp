@@ -11,12 +11,14 @@ namespace tpuport::verify {
 
 /// The runs of one verification. One that was not needed has an empty trace.
 struct Evidence {
-  /// How many steps are counted.
+  /// How many steps are counted; 0 if only the ends are compared, and no epoch is cut short.
   std::size_t steps = 0;
   bool on_tpu = false;
   /// Whether the errors of a TPU at its highest precision are allowed for.
   bool is_judged_as_tpu = false;
   bool is_jax = false;
+  /// False if the two draw their random numbers in other ways. Then their own seeds hold.
+  bool shares_draws = true;
   Reference source;
   int chips = 1;
   bool fsdp = false;

@@ -39,8 +39,9 @@ bool has_met(const Trace& trace) {
 
 class Gatherer {
  public:
-  Gatherer(Probe& probe, Reference source, std::size_t steps, const Progress& progress)
+  Gatherer(Probe& probe, Reference source, std::size_t steps, bool compares_bad_graphs, const Progress& progress)
       : probe_(probe),
+        compares_bad_graphs_(compares_bad_graphs),
         progress_([this, &progress](std::string_view message) {
           const std::scoped_lock lock(progress_mutex_);
           progress(message);
@@ -99,7 +100,7 @@ class Gatherer {
         (!timeline.trains() && evidence_.as_is.trace.first(Kind::backward) != nullptr)) {
       return false;
     }
-    if (state_ == State::failed) return true;
+    if (state_ == State::failed) return !compares_bad_graphs_ || finished > watched_steps_;
     // A reference that has other steps, or none, is met only at the end.
     if (finished < std::max(evidence_.steps, last_new_graph_) || !has_met(timeline.trace()))
       return false;
@@ -178,6 +179,7 @@ class Gatherer {
   }
 
   Probe& probe_;
+  bool compares_bad_graphs_;
   std::mutex progress_mutex_;
   Progress progress_;
   Evidence evidence_;
@@ -191,8 +193,23 @@ class Gatherer {
 
 }  // namespace
 
-Evidence gather(Probe& probe, Reference source, std::size_t steps, const Progress& progress) {
-  return Gatherer(probe, std::move(source), steps, progress).gather();
+Evidence gather(Probe& probe, Reference source, std::size_t steps, bool compares_bad_graphs, const Progress& progress) {
+  return Gatherer(probe, std::move(source), steps, compares_bad_graphs, progress).gather();
+}
+
+Evidence gather_results(Probe& rewrite, Probe& original, const Progress& progress) {
+  progress("comparing what it prints and saves with the original's");
+  Evidence evidence{.is_judged_as_tpu = rewrite.uses_tpu(),
+                    .is_jax = rewrite.is_jax(),
+                    .shares_draws = !rewrite.is_jax() && !original.is_jax(),
+                    .source = {.is_original = true, .is_named = true}};
+  const auto never = [](const Timeline&) { return false; };
+  Lockstep runs = run_in_lockstep(original, reference_plan(evidence), {{rewrite, port_plan(evidence), never}, {original, reference_plan(evidence, {.jitter = 1})}});
+  evidence.reference = std::move(runs.reference);
+  evidence.port = std::move(runs.followers[0]);
+  evidence.yardstick = std::move(runs.followers[1]);
+  look_into_differences(rewrite, original, evidence, progress);
+  return evidence;
 }
 
 }  // namespace tpuport::verify

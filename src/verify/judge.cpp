@@ -92,10 +92,20 @@ Result judge(const Evidence& evidence) {
   result.shapes = recorded_shapes(evidence.as_is.trace);
   add_measurements(evidence, result);
   run_checks(evidence, result);
+  for (const Event& line : evidence.as_is.trace.all(Kind::ran))
+    result.lines_run.insert({line.name, static_cast<std::uint32_t>(line.count)});
   // The rules that take evidence are for PyTorch.
   if (!evidence.is_jax) result.observations = observe(evidence.as_is.trace, result);
   settle(result);
   return result;
+}
+
+void judge_results(const Evidence& evidence, Result& result) {
+  result.reference_is_original = true;
+  result.reference_reason.clear();
+  const Comparison comparison = compare(evidence);
+  if (check_comparable(evidence, comparison, result)) check_agreement(evidence, comparison, result);
+  settle(result);
 }
 
 void settle(Result& result) {

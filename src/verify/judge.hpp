@@ -7,6 +7,9 @@ namespace tpuport::verify {
 
 Result judge(const Evidence& evidence);
 
+/// Adds what `gather_results` has found to a rewrite's own result.
+void judge_results(const Evidence& evidence, Result& result);
+
 /// Gives the result the status that follows from its findings.
 void settle(Result& result);
 

@@ -132,12 +132,13 @@ class LineComparer {
 
   [[nodiscard]] Moved moved(const Pattern& pattern, const Line& expected, std::size_t row,
                             std::size_t column) const {
-    const auto by = [&](const Lines& lines) {
+    const auto by = [&](const Lines& lines, const Line& from) {
       const auto other = find(lines, pattern);
-      return row < other.size() ? gap(expected.numbers[column], other[row].numbers[column]) : 0;
+      return row < other.size() ? gap(from.numbers[column], other[row].numbers[column]) : 0;
     };
-    Moved result{.usual = by(again_)};
-    for (const Lines& lines : jittered_) result.larger = std::max(result.larger, by(lines));
+    Moved result{.usual = by(again_, expected)};
+    const Line& undisturbed = is_port_disturbed_ ? find(own_, pattern)[row] : expected;
+    for (const Lines& lines : jittered_) result.larger = std::max(result.larger, by(lines, undisturbed));
     return result;
   }
 
@@ -183,6 +184,7 @@ class LineComparer {
   Lines own_;
   Lines again_;
   std::vector<Lines> jittered_;
+  bool is_port_disturbed_ = meets_only_at_end(evidence_.port.trace);
 };
 
 }  // namespace

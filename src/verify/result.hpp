@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -96,6 +97,8 @@ struct Result {
   std::vector<finding::Location> steady_reads;
   /// Headers of loops that run a model again and again with no barrier.
   std::vector<finding::Location> barrierless_loops;
+  /// Those of the watched lines that ran.
+  std::set<evidence::Line> lines_run;
   /// For `port`, which can justify more fixes with it.
   evidence::Observations observations;
 };

@@ -40,6 +40,7 @@ Kind kind_named(const std::string& name) {
       {"end", Kind::end},
       {"error", Kind::error},
       {"ported", Kind::ported},
+      {"ran", Kind::ran},
       {"printed", Kind::printed},
       {"optimizer", Kind::optimizer},
       {"forward", Kind::forward},

@@ -45,6 +45,7 @@ enum class Kind : std::uint8_t {
   end,               //
   error,             // name: the exception's type; text; cause: the library's line
   ported,            // the script has imported anydevice
+  ran,               // name: a file; count: a line of it that was watched
   optimizer,         // id
   forward,           // id and name: the model; device; with_gradients
   backward,          // id: counts from 0; device

@@ -12,6 +12,7 @@ from . import (
     extensions,
     imports,
     legs,
+    lines_run,
     lockstep,
     on_jax,
     protection,
@@ -65,7 +66,10 @@ def _watch_torch(plan: Plan, trace: Trace, points: Points | None) -> None:
             if is_disturbed
             else None
         )
-        noise.install(rounding, trace)
+        if plan.record == "losses":
+            seeds.install(0, trace)
+        else:
+            noise.install(rounding, trace)
         torch_points.install(plan, points, trace, watched)
     else:
         from . import losses
@@ -102,10 +106,12 @@ def main(scratch: str) -> None:
         synthetic.install(plan.shapes)
     elif plan.record == "graphs" and not plan.legs:
         shapes.install(trace)
+    if plan.record == "graphs":
+        lines_run.install(trace)
     if plan.legs:
         legs.run(plan, trace)
         return
-    points = lockstep.install(plan, trace) if plan.record == "numbers" else None
+    points = lockstep.install(plan, trace) if plan.handover else None
     if plan.record in ("dry", "executed"):
         capture.install(plan, trace)
     else:

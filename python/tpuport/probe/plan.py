@@ -49,7 +49,7 @@ class Plan:
     # follows those.
     handover: str = ""
     follower: str = ""
-    # The keys of values that this run does not take over, since the port cannot.
+    # The keys of values that this run does not take over, since the port cannot; "*" is all.
     left_alone: Sequence[str] = ()
     # The time at which the script's clock starts, and how fast it goes.
     clock: float = 0

@@ -15,7 +15,7 @@ _LOOPS = (ast.For, ast.AsyncFor, ast.While, ast.ListComp, ast.DictComp, ast.Gene
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 _NOT_USERS = (sysconfig.get_path("stdlib") + os.sep, os.path.dirname(__file__) + os.sep, "<")
 _PLUMBING = re.compile(
-    r"anydevice/|^torch/(overrides|_ops|_compile|_dynamo|_jit_internal|utils/_|nn/modules/(module|container))"
+    r"anydevice/|^jax/|^torch/(overrides|_ops|_compile|_dynamo|_jit_internal|utils/_|nn/modules/(module|container))"
 )
 _START = os.getcwd()
 _claimed_packages: set[str] = set()

@@ -52,8 +52,10 @@ class Trace:
         self._lock = threading.RLock()
 
     def emit(self, event: str, **fields: object) -> None:
-        if os.getpid() != self._process:  # A loader's forked worker.
-            return
+        if os.getpid() == self._process:  # Not in a loader's forked worker.
+            self.emit_from_any_process(event, **fields)
+
+    def emit_from_any_process(self, event: str, **fields: object) -> None:
         line = json.dumps({"event": event, "time": time.monotonic() - self._started, **fields})
         os.write(self._file, line.encode() + b"\n")
 

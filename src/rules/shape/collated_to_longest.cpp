@@ -22,7 +22,7 @@ Every new length is a new graph. Rounding the length up leaves only a few.
 ```
 
 On XLA that is a multiple of 64, and elsewhere the length itself. Check that a mask or an ignored
-label hides the padding of each tensor, and prove the result with `tpuport verify`.
+label hides the padding of each tensor.
 )md";
 
 bool is_length(const Program& program, const ast::Expr& expression) {
@@ -92,7 +92,8 @@ Check collated_to_longest() {
        .explanation = kExplanation,
        .fixes = Fixes::unsafe,
        .fix_reason = "More padding changes the result of any code that does not ignore it, such as "
-                     "a mean over positions. The source cannot show that all code does."},
+                     "a mean over positions. The source cannot show that all code does.",
+ .is_provable = true},
       run,
       Reach::any_placement};
 }

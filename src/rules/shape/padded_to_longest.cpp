@@ -16,7 +16,7 @@ Every new length is a new graph. Padding to a few fixed lengths keeps the number
 ```
 
 On XLA the length is rounded up to a multiple of 64. Check that a mask or the loss's `ignore_index`
-hides the padding of each tensor, and prove the result with `tpuport verify`.
+hides the padding of each tensor.
 )md";
 
 void run(Context& context) {
@@ -51,7 +51,8 @@ Check padded_to_longest() {
        .explanation = kExplanation,
        .fixes = Fixes::unsafe,
        .fix_reason = "More padding changes the result of any code that does not ignore it, such as "
-                     "a mean over positions. The source cannot show that all code does."},
+                     "a mean over positions. The source cannot show that all code does.",
+ .is_provable = true},
       run,
       Reach::any_placement};
 }

@@ -123,7 +123,8 @@ Check tokenizer_padding() {
            .explanation = kExplanation,
            .fixes = Fixes::unsafe,
            .fix_reason = "More padding changes the result of a model or a loss that ignores the "
-                         "attention mask. The source cannot show that none does."},
+                         "attention mask. The source cannot show that none does.",
+ .is_provable = true},
           run,
           Reach::any_placement};
 }

@@ -28,7 +28,7 @@ bool is_swamped(const Comparison& comparison) {
 bool is_short(const Evidence& evidence, const Run& run) {
   const Timeline timeline(run.trace);
   return (run.failure || run.timed_out) &&
-         (!has_first_updates(timeline) || timeline.finished_steps() < evidence.steps);
+         (evidence.steps == 0 || !has_first_updates(timeline) || timeline.finished_steps() < evidence.steps);
 }
 
 std::optional<finding::Finding> find_obstacle(const Evidence& evidence,

@@ -73,13 +73,16 @@ class Points:
             Receiver(plan.handover, plan.follower) if plan.follower else Sender(plan.handover)
         )
 
+    def address_of(self, name: str) -> str:
+        """Of the next point of that name."""
+        return f"{_LAST_INTERVAL if self._is_over else self.steps}/{name}/{self._counts[name] + 1}"
+
     def meet(self, name: str, values: Iterable[Value]) -> dict[str, Any]:
         """The reference's arrays for the values that differ from them, by key."""
         if os.getpid() != self._process:
             return {}
+        address = self.address_of(name)
         self._counts[name] += 1
-        interval = _LAST_INTERVAL if self._is_over else self.steps
-        address = f"{interval}/{name}/{self._counts[name]}"
         own = {value.key: value for value in values}
         differing: dict[str, Any] = {}
         rows = None
@@ -131,7 +134,7 @@ class Points:
             if earlier is not None and earlier is not array and earlier.shape == array.shape:
                 change = length_and_distance(array, earlier)[1]
         # To take over a narrowed value would hide a sum that its type keeps from growing.
-        if error and not is_narrowed and own.key not in self._left_alone:
+        if error and not is_narrowed and self._left_alone.isdisjoint((own.key, "*")):
             differing[own.key] = array
         return [self._name(own, expected, is_own=True), "", *map(_finite, (size, error, change))]
 

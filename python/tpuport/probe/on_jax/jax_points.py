@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -14,6 +15,7 @@ from ..plan import Plan
 from ..trace import Trace
 from . import jaxprs
 from .activity import Activity, Call, Listener
+from .equations import Operations
 from .host import is_key, to_host
 from .numbers import Numbers, batch_of
 
@@ -36,6 +38,10 @@ def _key(label: str, count: int) -> str:
     return f"{label} {count}"
 
 
+def _name_of(call: Call) -> str:
+    return "backward" if call.role == "step" else f"call {call.name}"
+
+
 def _in_place_of(leaf: Any, array: Any) -> Any:
     host = numpy.array(array, leaf.dtype)
     is_placed = isinstance(leaf, jax.Array) and leaf.committed
@@ -47,6 +53,7 @@ class _JaxPoints(Listener):
         self._points = points
         self._trace = trace
         self._numbers = numbers
+        self._calls_until = plan.calls_until
         self._jitter = plan.jitter * (_ERROR_OF_A_TPU if plan.like_tpu else 1)
         self._noise = numpy.random.RandomState(plan.jitter_seed)
         self._inputs: list[Value] = []
@@ -61,6 +68,10 @@ class _JaxPoints(Listener):
         self._inputs = list(_values("input", (pair for pair in given if id(pair[1]) in batch)))
         for value in self._inputs:
             value.label = f"`{call.name}`"
+        if call.jaxpr is not None and self._points.address_of(_name_of(call)) == self._calls_until:
+            with contextlib.suppress(Exception):  # Not every operation runs by itself.
+                Operations(self._trace).run(call.jaxpr, [(leaf, None) for leaf in call.arguments])
+            self._trace.emit("end")
         if self._jitter:
             call.arguments[:] = map(self._disturbed, call.arguments)
 
@@ -84,9 +95,7 @@ class _JaxPoints(Listener):
         if self._numbers.loss is not None:
             loss = numpy.array(self._numbers.loss)
             values.append(Value("loss", "the loss", "loss", loss, "float32"))
-        arrays = self._points.meet(
-            "backward" if call.role == "step" else f"call {call.name}", values
-        )
+        arrays = self._points.meet(_name_of(call), values)
         repeats: Counter[str] = Counter()
         for position, (label, leaf) in enumerate(zip(labels, results, strict=True)):
             repeats[label] += 1

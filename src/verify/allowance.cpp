@@ -1,6 +1,7 @@
 #include "verify/allowance.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "support/text.hpp"
 
@@ -8,6 +9,7 @@ namespace tpuport::verify {
 namespace {
 
 constexpr double kMargin = 8;
+constexpr std::ptrdiff_t kNeighbours = 10;
 constexpr double kMarginOfLarger = 1.5;
 // What no measurement is needed for: two units of float32's last place for what is only stored, and
 // eight for what is computed.
@@ -40,13 +42,7 @@ bool is_narrowed(const Value& value) {
 
 Allowances::Allowances(const Evidence& evidence) {
   add(evidence.yardstick.trace, &Moved::usual);
-  for (auto& [name, series] : series_) {
-    std::vector<double> errors;
-    for (const auto& [address, moved] : series.by_address) errors.push_back(moved.usual);
-    const auto quartile = errors.begin() + 3 * std::ssize(errors) / 4;
-    std::ranges::nth_element(errors, quartile);
-    series.typical = *quartile;
-  }
+  for (Series& series : series_ | std::views::values) smooth(series);
   for (const Run& run : evidence.jittered) add(run.trace, &Moved::larger);
 
   const Trace& port = evidence.port.trace;
@@ -64,9 +60,23 @@ void Allowances::add(const Trace& trace, double Moved::* field) {
   for (const Point& point : trace.points()) {
     for (const Distance& distance : point.distances) {
       Series& series = series_[series_name(point, trace.value_of(distance))];
-      double& error = series.by_address[point.address].*field;
+      const auto [place, is_new] = series.places.try_emplace(point.address, series.moved.size());
+      if (is_new) series.moved.push_back({.usual = series.moved.empty() || field == &Moved::usual ? 0 : series.moved.back().usual});
+      double& error = series.moved[place->second].*field;
       error = std::max(error, distance.error);
     }
+  }
+}
+
+void Allowances::smooth(Series& series) {
+  const auto errors = series.moved | std::views::transform(&Moved::usual);
+  const std::vector<double> measured(errors.begin(), errors.end());
+  for (std::ptrdiff_t i = 0; i < std::ssize(measured); ++i) {
+    std::vector near(measured.begin() + std::max(0Z, i - kNeighbours), measured.begin() + std::min(std::ssize(measured), i + kNeighbours + 1));
+    const auto quartile = near.begin() + 3 * std::ssize(near) / 4;
+    std::ranges::nth_element(near, quartile);
+    double& usual = series.moved[static_cast<std::size_t>(i)].usual;
+    usual = std::max(usual, *quartile);
   }
 }
 
@@ -82,9 +92,9 @@ double Allowances::next(const Point& point, const Value& value, const Distance& 
   const std::string name = series_name(point, value);
   Moved moved;
   if (const auto series = series_.find(name); series != series_.end()) {
-    const auto here = series->second.by_address.find(point.address);
-    if (here != series->second.by_address.end()) moved = here->second;
-    moved.usual = std::max(moved.usual, series->second.typical);
+    const auto& [places, all] = series->second;
+    const auto here = places.find(point.address);
+    moved = here == places.end() ? Moved{.usual = all.back().usual} : all[here->second];
   }
   if (is_exact(value)) return measured(moved);
   if (value.quantity == Quantity::weight && !is_narrowed_)

@@ -34,9 +34,9 @@ class Allowances {
 
  private:
   struct Series {
-    std::unordered_map<std::string, Moved> by_address;
-    /// One number's error may be small by chance, so the upper quartile of all counts too.
-    double typical = 0;
+    /// For each address, its place in `moved`.
+    std::unordered_map<std::string, std::size_t> places;
+    std::vector<Moved> moved;
   };
   struct Drift {
     double first_error = 0;
@@ -44,6 +44,8 @@ class Allowances {
   };
 
   void add(const Trace& trace, double Moved::* field);
+  /// One error may be small by chance, so the upper quartile of its neighbours counts too.
+  static void smooth(Series& series);
   [[nodiscard]] double measured(Moved moved) const;
 
   std::unordered_map<std::string, Series> series_;

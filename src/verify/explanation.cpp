@@ -45,9 +45,9 @@ class Explainer {
     const bool is_gradient = value_.quantity == Quantity::gradient;
     if (!expected.calls().empty()) {
       if (const Call* call = is_gradient ? first_wrong_gradient(own, expected, tolerance) : nullptr)
-        return blame(*call, "passes a wrong gradient back");
+        return blame(*call, call->order == 2 ? "has a wrong second derivative" : "passes a wrong gradient back");
       if (const Call* call = first_wrong_result(own, expected, tolerance))
-        return blame(*call, "is the first to give another result");
+        return blame(*call, call->order == 2 ? "passes a wrong gradient back" : "is the first to give another result");
     }
     const bool is_layers =
         is_gradient || value_.quantity == Quantity::buffer || value_.quantity == Quantity::saved;

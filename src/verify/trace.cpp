@@ -151,6 +151,7 @@ Call read_call(const json& record) {
       record.at("name"),    record.at("at"),     record.at("library"),           record.at("layer"),
       record.at("made_at"), record.at("inputs"), read_sketch(record.at("value"))};
   if (!record.at("gradient").is_null()) call.gradient = read_sketch(record["gradient"]);
+  call.order = record.at("order");
   return call;
 }
 

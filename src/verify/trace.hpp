@@ -175,6 +175,8 @@ struct Call {
   std::vector<std::size_t> inputs;
   Sketch value;
   std::optional<Sketch> gradient;
+  /// 2 if it is a part of a backward pass, so that its gradient is a second derivative.
+  int order = 1;
 };
 
 /// What the probe recorded in one run, so far.

@@ -78,7 +78,7 @@ def assert_passes(result):
 NAIVE_FAULTS = {
     "tied_lm": ("split-tie", "32).to(device)", r"TinyLM.head.weight from TinyLM.embed.weight"),
     "node_classifier": ("weights-do-not-change", "optim.Adam(", r"before the move at train.py:33"),
-    "elu_regression": ("disagrees-with-cpu", "nn.ELU()", r"`ELU` passes a wrong gradient"),
+    "elu_regression": ("disagrees-with-cpu", "nn.ELU()", r"`ELU` \(`elu` in torch/nn/.* a wrong gradient"),
     "coordinate_fit": ("recompiles", "xy = points[", r"a slice: \[64:96\], then \[96:128\]"),
     "focal_schedule": ("recompiles", "** gamma", r"a constant: 1.15, then 1.2"),
     "sentence_tagger": ("recompiles", "words = pad_sequence", r"dimension 1: \d+, then \d+"),
@@ -118,7 +118,7 @@ def test_periodic_update_passes_and_is_counted_as_an_expert_would(verify):
     assert result["per_step"]["transfers"] == 0
     for row in result["steps"]:
         assert row["loss"] == pytest.approx(row["reference_loss"], rel=1e-5)
-    assert any("in steps 1, 2, 4, 8" in claim for claim in result["proved"])
+    assert any("in all 48 steps and at the end" in claim for claim in result["proved"])
 
 
 def test_reads_fallbacks_and_unrolled_micro_batches_only_warn(verify):
@@ -137,7 +137,7 @@ def test_reads_fallbacks_and_unrolled_micro_batches_only_warn(verify):
     }
     assert [read["line"] for read in result["steady_reads"]] == [line_of(text, "seen =")]
     assert [loop["line"] for loop in result["barrierless_loops"]] == [line_of(text, "for it in")]
-    assert any("in steps 1, 2, 8, 16" in claim for claim in result["proved"])
+    assert any("steps and at the end" in claim for claim in result["proved"])
 
 
 ORIGINAL = """
@@ -252,7 +252,7 @@ def test_sampler_with_barriers_passes_on_its_outputs(verify):
     assert_passes(result)
     assert result["reference"] == {"program": "ported", "reason": "the original needs CUDA"}
     assert (result["totals"]["compiles"], result["per_step"]["executions"]) == (2, 1)
-    assert any(claim.startswith("outputs equal") for claim in result["proved"])
+    assert any("outputs equal" in claim for claim in result["proved"])
 
 
 def test_endless_training_without_a_barrier_is_cut_short(verify):

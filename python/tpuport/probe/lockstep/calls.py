@@ -33,6 +33,8 @@ class _Call:
     inputs: list[int]
     value: torch.Tensor
     gradient: torch.Tensor | None = None
+    # 2 for a part of a backward pass, whose gradient is a second derivative.
+    order: int = 1
 
 
 def _has_history(tensor: torch.Tensor) -> bool:
@@ -73,12 +75,29 @@ class _Calls(TorchFunctionMode):
         return result
 
     def _add(self, name: str, output: torch.Tensor, arguments: object) -> None:
+        place = self._trace.here(), library_line(), *self._layer()
+        self._keep(_Call(name, *place, self._makers_of(arguments), output), output)
+
+        def keep_derivative(results: Any, given: Any) -> None:
+            """A gradient penalty differentiates the backward pass, so that has calls of its own."""
+            if torch.is_grad_enabled() and self._is_recording:
+                with unobserved():
+                    for result in tensors_in(results):
+                        zeros = torch.zeros_like(result) if result.requires_grad else None
+                        call = _Call(name, *place, self._makers_of(given), result, zeros, order=2)
+                        self._keep(call, result)
+
+        if _has_history(output):
+            output.grad_fn.register_hook(keep_derivative)
+
+    def _makers_of(self, arguments: object) -> list[int]:
+        return [self._makers[id(t)][0] for t in tensors_in(arguments) if id(t) in self._makers]
+
+    def _keep(self, call: _Call, output: torch.Tensor) -> None:
         self._elements += output.numel()
         if len(self._calls) >= _MOST_CALLS or self._elements > _MOST_ELEMENTS:
             return
-        inputs = [self._makers[id(t)][0] for t in tensors_in(arguments) if id(t) in self._makers]
-        place = self._trace.here(), library_line(), *self._layer()
-        call = _Call(name, *place, inputs, output.detach().clone())
+        call.value = output.detach().clone()
         self._makers[id(output)] = (len(self._calls), output)
         self._calls.append(call)
 
@@ -111,6 +130,7 @@ class _Calls(TorchFunctionMode):
                     layer=call.layer,
                     made_at=call.made_at,
                     inputs=call.inputs,
+                    order=call.order,
                     value=_sketch(call.value),
                     gradient=None if call.gradient is None else _sketch(call.gradient),
                 )

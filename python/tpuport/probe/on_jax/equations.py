@@ -66,6 +66,7 @@ class Operations:
             library=sources.library_line(inside),
             layer="",
             made_at=0,
+            order=1,
             inputs=[number for _, number in given if number is not None],
             value={"shape": list(host.shape), "sums": signed_sums(flat)},
             gradient=None,

@@ -119,6 +119,7 @@ class Comparer {
     const Value& value = port_.value_of(distance);
     // A port may pad what it gives the model, so an input only helps to explain.
     if (value.quantity == Quantity::input) return;
+    if (value.quantity == Quantity::seed && !must_match_closely(evidence_)) return;
     if (value.quantity == Quantity::weight) paired_weights_.insert(value.key);
     const double allowed = allowances_.next(point, value, distance);
     if (distance.error > allowed || is_saved_in_other_type(value)) {

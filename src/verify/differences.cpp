@@ -127,7 +127,7 @@ void look_into_differences(Probe& port, Probe& reference, Evidence& evidence,
         evidence.jittered.size() >= 2 * kMostPairs) {
       if (first.distance != nullptr &&
           !is_quantity(evidence.port.trace, first,
-                       {Quantity::tie, Quantity::mode, Quantity::setting, Quantity::saved})) {
+                       {Quantity::seed, Quantity::tie, Quantity::mode, Quantity::setting, Quantity::saved})) {
         progress("looking for the first operation that differs");
         record_calls(port, reference, evidence, first);
       }

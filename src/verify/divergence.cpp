@@ -1,7 +1,9 @@
 #include "verify/divergence.hpp"
 
 #include <algorithm>
+#include <map>
 #include <ranges>
+#include <utility>
 #include <vector>
 
 namespace tpuport::verify {
@@ -21,6 +23,22 @@ std::vector<bool> have_twins(const Trace& trace, const Trace& other, double tole
   return found;
 }
 
+/// The positions of the calls that both make equally often, in pairs.
+std::vector<std::pair<std::size_t, std::size_t>> namesakes(const Trace& one, const Trace& other) {
+  const auto by_name = [](const Trace& trace) {
+    std::map<std::string_view, std::vector<std::size_t>> positions;
+    for (std::size_t i = 0; i < trace.calls().size(); ++i) positions[trace.calls()[i].name].push_back(i);
+    return positions;
+  };
+  auto others = by_name(other);
+  std::vector<std::pair<std::size_t, std::size_t>> pairs;
+  for (const auto& [name, own] : by_name(one)) {
+    if (others[name].size() != own.size()) continue;
+    for (std::size_t i = 0; i < own.size(); ++i) pairs.emplace_back(own[i], others[name][i]);
+  }
+  return pairs;
+}
+
 bool has_wrong_gradient(const Call& call, const Trace& reference, double tolerance) {
   if (!call.gradient) return false;
   bool compared = false;
@@ -36,8 +54,12 @@ bool has_wrong_gradient(const Call& call, const Trace& reference, double toleran
 
 const Call* first_wrong_result(const Trace& port, const Trace& reference, double tolerance) {
   const std::vector<Call>& calls = port.calls();
-  const std::vector<bool> is_right = have_twins(port, reference, tolerance);
+  std::vector<bool> is_right = have_twins(port, reference, tolerance);
   const std::vector<bool> is_matched = have_twins(reference, port, tolerance);
+  // A call that does nothing, such as dropout that is off, has the twin of its input.
+  for (const auto& [own, other] : namesakes(port, reference)) {
+    if (!is_matched[other]) is_right[own] = false;
+  }
   const auto replaces_one = [&](const Call& call) {
     return std::ranges::any_of(std::views::iota(0UZ, is_matched.size()), [&](std::size_t i) {
       return !is_matched[i] && reference.calls()[i].value.shape == call.value.shape;

@@ -101,6 +101,7 @@ class Explainer {
       return fmt::format(
           "{} has layers in training mode in one run, and in evaluation mode in the other, {}",
           label, when());
+    if (value_.quantity == Quantity::seed) return fmt::format("{} is not the reference's {}", label, when());
     if (distance_.pairing == Pairing::missing) {
       return value_.quantity == Quantity::gradient
                  ? fmt::format("{} gets no gradient on XLA {}, though it does on the CPU", label,
@@ -119,13 +120,14 @@ class Explainer {
 
   [[nodiscard]] std::string help() const {
     switch (value_.quantity) {
+      case Quantity::seed:
+        return "Compare the seeds that are set before this line with the original's.";
       case Quantity::setting:
         return "Compare the optimizer's settings, and when its schedule steps, with the original.";
       case Quantity::mode:
         return "Compare the calls of `train()` and `eval()` before this line with the original.";
       case Quantity::saved:
-        return "The weights agree up to here, so compare what is put into this file, and when, "
-               "with the original.";
+        return "Nothing that was compared earlier differs, so compare what is put into this file, and when, with the original.";
       case Quantity::state:
       case Quantity::weight:
         return point_.name.starts_with("update ")

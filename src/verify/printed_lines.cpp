@@ -172,8 +172,7 @@ class LineComparer {
                "the port {} {}, and the reference {}",
                pattern.first.empty() ? "prints" : fmt::format("writes to {}", pattern.first),
                quote(line), quote(*expected[row].event)),
-           .help = "The weights and the model's outputs agree up to here, so compare how this "
-                   "number is made from them."});
+           .help = "Nothing that was compared earlier differs, so compare how this number is made with the original."});
     }
   }
 

@@ -83,7 +83,7 @@ Quantity quantity_named(const std::string& name) {
       {"mode", Quantity::mode},       {"input", Quantity::input},
       {"output", Quantity::output},   {"loss", Quantity::loss},
       {"buffer", Quantity::buffer},   {"gradient", Quantity::gradient},
-      {"setting", Quantity::setting}, {"state", Quantity::state},
+      {"seed", Quantity::seed}, {"setting", Quantity::setting}, {"state", Quantity::state},
       {"saved", Quantity::saved},
   };
   return quantities.at(name);

@@ -112,6 +112,7 @@ enum class Quantity : std::uint8_t {
   loss,
   buffer,
   gradient,
+  seed,
   setting,
   state,
   saved,

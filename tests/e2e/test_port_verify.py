@@ -90,6 +90,42 @@ def test_a_fix_that_breaks_the_script_is_taken_back(port_and_verify, tmp_path):
     assert "total += loss.item()" in ported
 
 
+PADDED = """\
+import torch
+from torch.nn.utils.rnn import pad_sequence
+
+device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+model = torch.nn.Sequential(torch.nn.Embedding(9, 4), torch.nn.Dropout(0.1)).to(device)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+for step in range(14):
+    rows = [torch.randint(1, 9, (length,)) for length in (3, 5 + step)]
+    words = pad_sequence(rows, batch_first=True).to(device)
+    errors = (model(words) - 1).square().sum(2)
+    loss = {loss}
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()
+"""
+
+
+@pytest.mark.parametrize(
+    ("loss", "is_right"),
+    [("(errors * (words > 0)).sum() / (words > 0).sum()", True), ("errors.mean()", False)],
+)
+def test_padding_is_kept_only_if_the_proof_holds(
+    tpuport, xla_python, write_files, tmp_path, loss, is_right
+):
+    write_files({"train.py": PADDED.format(loss=loss)})
+    assert "`tpuport port --verify SCRIPT` would try 1" in tpuport("port").stdout
+
+    code, result = tpuport.json("port", "--verify", "--python", xla_python, "train.py")
+
+    trial = result["rounds"][-1]
+    assert (codes(trial["fixed"]), trial["kept"]) == ({"SHP004"}, is_right)
+    assert ("anydevice.pad_sequence" in (tmp_path / "train.py").read_text()) == is_right
+    assert (code, codes(result["verify"]["findings"])) == ((0, set()) if is_right else (1, {"RUN011"}))
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [(["--verify", "absent.py"], "absent.py"), (["--diff", "--verify", "main.py"], "--diff")],

@@ -43,9 +43,14 @@ def test_the_port_is_proved_and_as_lean_as_the_best(port, verify, name, compiles
     assert (result["per_step"]["executions"], result["per_step"]["transfers"]) == (1, 0)
 
 
-def test_a_lora_fine_tune_is_proved(port, verify):
-    result = verify(port("lora").name)
+def test_a_lora_fine_tune_is_proved_with_the_padding_that_it_needs(tpuport, xla_python, tmp_path):
+    shutil.copy(SCRIPTS / "lora.py", tmp_path)
 
+    code, ported = tpuport.json("port", "--verify", "--python", xla_python, "lora.py")
+
+    result = ported["verify"]
+    assert (code, result["status"]) == (0, "passed"), str(result["findings"])
+    assert "pad=True" in (tmp_path / "lora.py").read_text()
     assert result["reference"]["program"] == "original"
     assert (result["per_step"]["executions"], result["per_step"]["transfers"]) == (1, 0)
     assert "evaluation runs on XLA" in result["proved"]

@@ -62,6 +62,21 @@ def _adapt_trainer(xla: Backend | None, package: Any) -> None:
     _lightning_resume.adapt(_part(package, "loops.fit_loop")._FitLoop)
     if xla is not None:
         _lightning_steps.adapt(xla, functools.partial(_part, package))
+        _isolate_draws(xla, _part(package, "utilities.seed"))
+
+
+def _isolate_draws(xla: Backend, seed: Any) -> None:
+    """After its sanity check and its search for a rate, Lightning puts a GPU's generator back."""
+
+    @around(seed, "_collect_rng_states")
+    def _(original: Callable[..., Any], include_cuda: bool = True) -> Any:
+        return {**original(include_cuda), **({"xla": xla.rng_state()} if include_cuda else {})}
+
+    @around(seed, "_set_rng_states")
+    def _(original: Callable[..., None], states: dict[str, Any]) -> None:
+        original(states)
+        if "xla" in states:
+            xla.seed(states["xla"])
 
 
 def _adapt_connector(package: Any, connector: type) -> None:

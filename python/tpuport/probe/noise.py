@@ -79,7 +79,7 @@ def _share_library(module: Any, make: Callable[[int], Any]) -> None:
         is_method = hasattr(getattr(module, name), "__self__") and hasattr(make, name)
         if is_method and name != "seed" and "state" not in name:
             share(name)
-    module.seed = lambda *args, **kwargs: current.stream.reseed(module.__name__, (args, kwargs))
+    module.seed = lambda *args, **kwargs: current.stream.reseed(module.__name__, [*args, *kwargs.values(), None][0])
 
 
 def _share_loading() -> None:
@@ -116,19 +116,32 @@ def _share_loading() -> None:
 
 
 def _share_shuffles() -> None:
-    """A sampler's order depends only on its length and its epoch, whatever its class or seed."""
-    passes: Counter[int] = Counter()
+    """An order depends on its length and on how many came before, whatever the sampler's class.
 
-    def shuffled(indices: Iterable[int], length: int, epoch: int) -> Iterator[int]:
-        order = np.random.RandomState([length % 2**32, epoch]).permutation(length)
+    It comes again where it really would: after the same seed, or from the same state of a generator.
+    """
+    states: dict[int, dict[bytes, int]] = {}
+
+    def shuffled(indices: Iterable[int], length: int, epoch: list[int]) -> Iterator[int]:
+        order = np.random.RandomState([length % 2**32, *epoch]).permutation(length)
         return (int(order[index]) for index in indices)
+
+    def next_epoch(generator: torch.Generator | None, length: int) -> list[int]:
+        if generator is None or generator is torch.default_generator:
+            draws = current.stream.host_draws
+            draws["shuffle", length] += 1
+            return [current.stream.epochs["torch"], draws["shuffle", length] - 1]
+        seen = states.setdefault(length, {})
+        count = seen.setdefault(generator.get_state().numpy().tobytes(), len(seen))
+        torch.rand((), generator=generator)
+        return [current.stream.epochs["torch"], count]
 
     @around(data.RandomSampler, "__iter__")
     def at_random(original: Function, sampler: Any) -> Any:
         length = len(sampler.data_source)
-        epoch, passes[length] = passes[length], passes[length] + 1
+        epoch = next_epoch(sampler.generator, length)
         if sampler.replacement:
-            draws = np.random.RandomState([length % 2**32, epoch])
+            draws = np.random.RandomState([length % 2**32, *epoch])
             return (int(draws.randint(length)) for _ in range(sampler.num_samples))
         return shuffled((index % length for index in range(sampler.num_samples)), length, epoch)
 
@@ -139,9 +152,8 @@ def _share_shuffles() -> None:
         sampler.shuffle = False
         indices, sampler.shuffle = original(sampler), True
         epochs = vars(sampler).setdefault("tpuport_epochs", {})
-        return shuffled(
-            indices, len(sampler.dataset), epochs.setdefault(sampler.epoch, len(epochs))
-        )
+        epoch = epochs.setdefault(sampler.epoch, len(epochs))
+        return shuffled(indices, len(sampler.dataset), [current.stream.epochs["torch"], epoch])
 
 
 def _entropy(bits: int) -> int:

@@ -12,6 +12,7 @@ import zlib
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from numbers import Integral
 from typing import Any
 
 
@@ -30,6 +31,8 @@ class Stream:
     host_draws: Counter[object] = field(default_factory=Counter)
     xla_draws: Counter[object] = field(default_factory=Counter)
     generators: dict[str, dict[str, Any]] = field(default_factory=dict)
+    # For the comparison, which takes them away: the library, a number from 1, and the seed.
+    new_seeds: list[tuple[str, int, int]] = field(default_factory=list)
 
     def reseed(self, library: str, seed: object) -> None:
         """A seed's value does not matter, but giving it again repeats the draws."""
@@ -39,6 +42,8 @@ class Stream:
             if library == "torch":
                 self.host_draws.clear()
                 self.xla_draws.clear()
+        if isinstance(seed, Integral) and repr(seed) not in seen:
+            self.new_seeds.append((library, len(seen) + 1, int(seed)))
         self.epochs[library] = seen.setdefault(repr(seed), len(seen))
 
     def next_seed(self, kind: object, *, on_xla: bool) -> int:

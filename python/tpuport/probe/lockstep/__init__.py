@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from ..plan import Plan
 from ..trace import Trace
-from . import clock, printed
+from . import clock, logged, printed
 from .files import Files
 from .points import Points
 
@@ -17,5 +17,6 @@ def install(plan: Plan, trace: Trace) -> Points:
     points = Points(plan, trace)
     clock.install(plan.clock, plan.clock_rate, points)
     printed.install(trace)
+    logged.install(trace)
     points.files = Files(trace, [plan.folder, plan.handover, plan.bytecode, *plan.replaced])
     return points

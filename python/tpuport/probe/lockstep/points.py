@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from .files import Files
 
 Quantity = Literal[
+    "seed",
     "setting",
     "tie",
     "weight",

@@ -17,6 +17,7 @@ from torch.optim import Optimizer
 from ..activity import Activity, Listener
 from ..patching import Function, around
 from ..plan import Plan
+from ..streams import current
 from ..tensors import dtype_name, execute_pending, to_array, undispatched
 from ..trace import Trace, number
 from . import calls, contents
@@ -185,7 +186,7 @@ class _TorchPoints(Listener):
 
     def _meet(self, name: str, kept: list[Kept], more: Iterable[Value] = ()) -> dict[str, Any]:
         execute_pending()
-        arrays = self._points.meet(name, [*more, *self._values(kept)])
+        arrays = self._points.meet(name, [*more, *_new_seeds(), *self._values(kept)])
         for one in kept:
             if one.follows and one.key in arrays:
                 _take_over(one.tensor, arrays[one.key])
@@ -205,6 +206,14 @@ def _gradients(kept: Iterable[Kept]) -> list[Kept]:
         for one in _distinct(kept)
         if one.tensor.is_leaf and one.tensor.grad is not None
     ]
+
+
+def _new_seeds() -> Iterator[Value]:
+    """The shared draws do not depend on their values, and the script's own do."""
+    seeds, current.stream.new_seeds = current.stream.new_seeds, []
+    for library, count, seed in seeds:
+        label = f"the seed of `{library}`"
+        yield Value(f"seed {count} of {library}", label, "seed", np.array(seed % 2**52), "int64")
 
 
 def _settings(optimizer: Optimizer, name: str) -> Iterator[Value]:

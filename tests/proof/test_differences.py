@@ -1,0 +1,78 @@
+"""Ports that differ from their originals: `verify` fails them, and names the cause."""
+
+import re
+
+import pytest
+
+from mutants import sweep
+
+
+def only_failure(result):
+    [failure] = sweep.failures_of(result)
+    return failure
+
+
+def test_a_second_derivative_that_xla_drops_is_named(prove):
+    failure = only_failure(prove("pooled_critic_penalty"))
+
+    assert re.match(
+        r"`MaxPool2d` \(`max_pool2d` in torch/nn/functional.py:\d+\) has a wrong second derivative"
+        r".* in step 4$",
+        failure["message"],
+    )
+    assert "tpuport port" not in failure["help"]
+
+
+def test_a_sum_that_float32_keeps_from_growing_fails(prove):
+    result = prove("float32_fix_stops_clock", port=["--unsafe-fixes"])
+
+    assert "holds it in float32, and the original in float64" in only_failure(result)["message"]
+
+
+@pytest.mark.parametrize("option", ["--original", "--against"])
+def test_an_original_in_numpy_is_compared_by_what_it_saves(
+    tpuport, jax_python, script, write_files, option
+):
+    wrong = script("wrong_rewrite_of_numpy")
+    write_files(
+        {
+            "old.py": wrong.replace("REWRITTEN = True", "REWRITTEN = False"),
+            "wrong.py": wrong,
+            "right.py": wrong.replace("u + 0.1", "u + 0.2"),
+        }
+    )
+
+    def verify(name):
+        return tpuport.json("verify", "--python", jax_python, option, "old.py", name)[1]
+
+    assert only_failure(verify("wrong.py"))["message"].startswith("u.npy differs")
+    right = verify("right.py")
+    assert right["status"] == "passed"
+    assert "what is saved equals the CPU's in u.npy" in right["proved"]
+
+
+# One of each way of finding a fault. `make bench` plants them all.
+MUTANTS = {
+}
+
+
+@pytest.mark.parametrize("name", MUTANTS)
+def test_a_planted_fault_is_found_and_named(binary, tmp_path, name):
+    [fault] = (fault for fault in sweep.FAULTS if fault.name == name)
+
+    result = sweep.verify(binary, sweep.planted(fault), tmp_path / "mutant")
+
+    assert re.search(MUTANTS[name], only_failure(result)["message"])
+
+
+@pytest.mark.parametrize("program", ["full_recipe", "jax_recipe"])
+def test_the_programs_pass_without_a_fault(binary, tmp_path, program):
+    result = sweep.verify(binary, sweep.source_of(program), tmp_path / "right")
+
+    assert (result["status"], result["not_compared"]) == ("passed", [])
+    assert any("and at the end" in claim for claim in result["proved"])
+
+
+def test_every_fault_has_its_place_in_its_program():
+    for fault in sweep.FAULTS:
+        compile(sweep.planted(fault), fault.name, "exec")

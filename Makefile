@@ -25,7 +25,7 @@ test: build envs $(CLIENTS) $(TOOLS)/.ready $(TOOLS)/sarif-schema.json | uv gclo
 
 envs: $(XLA)/.ready .venvs/jax/.ready ## The environments .venvs/xla and .venvs/jax
 
-bench: build envs $(TOOLS)/.ready ## The speed of the commands, ported steps and checkpoints; a port of every package
+bench: build envs $(TOOLS)/.ready ## The speed of the commands, ported steps and checkpoints; a port of every package; the sweeps
 	$(XLA)/bin/python bench/speed.py
 	PJRT_DEVICE=CPU TPU_SKIP_MDS_QUERY=1 scripts/offline.sh $(XLA)/bin/python bench/waiting.py $(if $(PROJECT),--project $(PROJECT) --runs 0)
 	PJRT_DEVICE=CPU TPU_SKIP_MDS_QUERY=1 PYTHONPATH=tests scripts/offline.sh $(XLA)/bin/python bench/steps.py
@@ -33,6 +33,8 @@ bench: build envs $(TOOLS)/.ready ## The speed of the commands, ported steps and
 	$(XLA)/bin/python bench/port_everything.py
 	for sweep in "cpu 0 2000" "xla 0 200" "resumed 0 200"; do \
 	  scripts/offline.sh $(XLA)/bin/python tests/generated/compare.py $$sweep || exit; done
+	for sweep in faults right; do \
+	  scripts/offline.sh $(XLA)/bin/python tests/mutants/sweep.py $$sweep || exit; done
 
 faults: build $(XLA)/.ready | gcloud ## Strike `run` with each kind of fault at each stage
 	scripts/offline.sh $(XLA)/bin/python bench/cloud_faults.py

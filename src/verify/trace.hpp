@@ -104,6 +104,7 @@ struct Event {
 
 /// In the order in which a step computes them.
 enum class Quantity : std::uint8_t {
+  seed,
   tie,
   weight,
   mode,
@@ -112,7 +113,6 @@ enum class Quantity : std::uint8_t {
   loss,
   buffer,
   gradient,
-  seed,
   setting,
   state,
   saved,

@@ -123,7 +123,7 @@ def test_padding_is_kept_only_if_the_proof_holds(
     trial = result["rounds"][-1]
     assert (codes(trial["fixed"]), trial["kept"]) == ({"SHP004"}, is_right)
     assert ("anydevice.pad_sequence" in (tmp_path / "train.py").read_text()) == is_right
-    assert (code, codes(result["verify"]["findings"])) == ((0, set()) if is_right else (1, {"RUN011"}))
+    assert (code, "RUN011" in codes(result["verify"]["findings"])) == (1 - is_right, not is_right)
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ from .state import has_values
 
 _MOST_CALLS = 5000
 _MOST_ELEMENTS = 100_000_000
+_MOVES = ("cpu", "cuda", "to", "clone")
 _NOT_WORK = ("__get__", "grad", "detach", "empty", "empty_like", "new_empty")
 
 
@@ -75,6 +76,9 @@ class _Calls(TorchFunctionMode):
         return result
 
     def _add(self, name: str, output: torch.Tensor, arguments: object) -> None:
+        # Only one of the runs moves its weights to save them, so the other has no such result.
+        if name in _MOVES and not self._makers_of(arguments):
+            return
         place = self._trace.here(), library_line(), *self._layer()
         self._keep(_Call(name, *place, self._makers_of(arguments), output), output)
 

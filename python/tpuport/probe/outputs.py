@@ -53,7 +53,7 @@ class Outputs:
         return {path for folder in list(self._folders) for path in self._in(folder)}
 
     def name_of(self, path: str) -> str:
-        return os.path.relpath(path, self._root).encode(errors="replace").decode()
+        return path.removeprefix(os.path.join(self._root, "")).encode(errors="replace").decode()
 
     def may_hold(self, path: str) -> bool:
         """Whether a script's output may lie at this absolute path."""

@@ -20,7 +20,10 @@ _INEXACT = re.compile(
     r"add|sub|mul|div|mm|mv|dot|conv|sum|mean|norm|var|std|exp(?!and)|log(?!ical)|pow|sqrt|tan|sigmoid"
     r"|sin|cos|erf|elu|silu|mish|soft|lerp|loss|entropy|attention|linalg|cholesky|solve|fft|avg_pool"
     r"|upsample|grid_sampler|reciprocal|rnn|lstm|dist|prod|gamma|glu|dense_backward|linspace"
+    r"|adam|sgd|adagrad"
 )
+# In place, these err by the size of what was there, also where the result cancels.
+_ADDING = re.compile(r"add|sub|lerp|adam|sgd|adagrad")
 _EXACT = re.compile(r"relu|pad|replica|_det_ex")
 _EPSILON = torch.finfo(torch.float32).eps
 # A third of the largest errors of a v4 and a v5e, in units of the last place.
@@ -41,6 +44,17 @@ def _is_inexact(func: Any) -> bool:
 @functools.cache
 def _is_product(func: Any) -> bool:
     return bool(_PRODUCTS.fullmatch(_name_of(func)))
+
+
+@functools.cache
+def _written_positions(func: Any) -> list[int]:
+    parameters = enumerate(func._schema.arguments)
+    return [i for i, parameter in parameters if parameter.is_write and not parameter.kwarg_only]
+
+
+def _is_plain(x: Tensor) -> bool:
+    is_dense = x.layout == torch.strided and x.is_cpu and not x.is_nested
+    return is_dense and x.is_floating_point() and x.numel() > 0
 
 
 def _terms(func: Any, inputs: list[Tensor], result: Tensor) -> float:
@@ -89,13 +103,15 @@ class Rounding:
             and self._has_short_operands(func, args)
         ):
             args = [_in_bfloat16(x) for x in args]
+        if not self._jitter:
+            return func(*args, **kwargs)
+        written = [x for i in _written_positions(func) for x in tensors_in(args[i : i + 1])]
+        adds = _ADDING.search(_name_of(func))
+        earlier = {id(x): x.abs() for x in written if adds and _is_plain(x)}
         result = func(*args, **kwargs)
-        if self._jitter:
-            inputs = list(tensors_in(args))
-            for tensor in tensors_in(args[0] if result is None else result):
-                is_plain = tensor.layout == torch.strided and tensor.is_cpu and not tensor.is_nested
-                if is_plain and tensor.is_floating_point() and tensor.numel():
-                    self._disturb(tensor, func, inputs)
+        inputs = list(tensors_in(args))
+        for tensor in filter(_is_plain, written or tensors_in(result)):
+            self._disturb(tensor, func, inputs, earlier.get(id(tensor)))
         return result
 
     def _has_short_operands(self, func: Any, args: Any) -> bool:
@@ -109,7 +125,7 @@ class Rounding:
             is_transposed or name == "convolution_backward" or (name == "bmm" and self._uses_einsum)
         )
 
-    def _disturb(self, x: Tensor, func: Any, inputs: list[Tensor]) -> None:
+    def _disturb(self, x: Tensor, func: Any, inputs: list[Tensor], earlier: Tensor | None) -> None:
         wide = x.to(torch.promote_types(x.dtype, torch.float32))
         epsilon = self._jitter * torch.finfo(wide.dtype).eps
         share = epsilon / 2
@@ -117,7 +133,7 @@ class Rounding:
             share += math.copysign(torch.finfo(x.dtype).eps / 4, share)
         if self._like_tpu and x.dtype == torch.float32:
             share += math.copysign(_EPSILON * _TPU_ERRORS.get(_name_of(func), 0), share)
-        sizes = wide.abs().nan_to_num_(0, 0, 0)
+        sizes = (wide.abs() if earlier is None else wide.abs().maximum(earlier)).nan_to_num_(0, 0, 0)
         errors = sizes * share
         if (terms := _terms(func, inputs, x)) > 2:
             # A long sum errs by the size of its terms, also where they cancel.

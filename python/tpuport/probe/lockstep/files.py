@@ -25,6 +25,8 @@ _MOST_FILES = 2000
 _UNSTEADY = re.compile(
     r"(?<![^/])tmp\w{8}\b|\d{4}[-_.]?\d\d[-_.]?\d\d[-_T:.\d]*|\d\d[-_:]\d\d[-_:]\d\d|\d{9,}[.\d]*"
 )
+# Libraries save each device's generators, for which the compared runs have others.
+_GENERATORS = re.compile(r"(rng|random)_states?[_.]")
 
 
 class Files:
@@ -91,6 +93,8 @@ class Files:
             self._compare(points, path, is_last=True)
 
     def _compare(self, points: Points, path: str, is_last: bool = False) -> None:
+        if _GENERATORS.match(os.path.basename(path)):
+            return
         name = _UNSTEADY.sub("*", self._outputs.name_of(path))
         at = self._written.get(path, 0)
         with self._unwatched():

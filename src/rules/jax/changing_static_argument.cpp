@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstdint>
 
 #include "program/calls.hpp"
 #include "program/flow.hpp"
@@ -26,6 +27,16 @@ JAX compiles the function again for each value of a static argument.
 
 An argument needs to be static only if it decides a shape or a Python branch. The fix is made where
 every use of it ends in arithmetic with arrays.
+
+Functions are compared by identity, so one that is made in the loop is a new value each time. An Optax
+optimizer is a pair of functions: make it once, and give it a schedule.
+
+```diff
++optimizer = optax.adam(optax.piecewise_constant_schedule(0.1, {20: 0.1}))
+ for step in range(steps):
+-    optimizer = optax.adam(0.1 if step < 20 else 0.01)
+     params, state = update(optimizer, params, state, batch)
+```
 )md";
 
 constexpr int kMaxDefinitions = 4;
@@ -181,13 +192,45 @@ std::optional<Rewrite> unlist(Context& context, const Compiled& compiled,
   return fix.replace(edit->range, edit->text);
 }
 
+enum class Remade : std::uint8_t { no, optimizer, function };
+
+/// What the loop around `call` makes anew in each of its turns, and never equal to the last.
+Remade remade_for(const Program& program, const ast::Expr& given, const ast::Call& call) {
+  const ast::Expr* made = is<ast::Name>(&given) ? sole_definition(program, given) : &given;
+  const ast::Stmt* loop = loop_of(call);
+  if (made == nullptr || loop == nullptr || loop_of(*made) != loop || is_conditional(*made, loop))
+    return Remade::no;
+  if (is<ast::Lambda>(made)) return Remade::function;
+  const auto* maker = as<ast::Call>(made);
+  const std::string_view name = maker != nullptr ? program.callee_name(*maker) : "";
+  if (name == "functools.partial") return Remade::function;
+  // Whatever else Optax returns is an array or a state, which cannot be static.
+  if (!is_in_package(name, "optax")) return Remade::no;
+  return name.contains("schedule") || name.ends_with("exponential_decay") ? Remade::function
+                                                                          : Remade::optimizer;
+}
+
+void report_remade(Context& context, const ast::Expr& given, std::string_view name, Remade what) {
+  const bool is_optimizer = what == Remade::optimizer;
+  context.report(
+      given,
+      fmt::format("`{}` is static and a new {} in each iteration, so each compiles again", name,
+                  is_optimizer ? "optimizer" : "function"),
+      is_optimizer ? "Make the optimizer once, before the loop, with a schedule for its "
+                     "learning rate."
+                   : "Make it once, before the loop, and pass the numbers that change as "
+                     "arguments of their own.");
+}
+
 void check_call(Context& context, const Compiled& compiled, const CallSite& site) {
   const Program& program = context.program();
   for (const ast::Parameter* parameter : parameters_of(*site.function)) {
     const ast::Expr* given = argument_for(site, *parameter);
     const ast::Constant* item = listing_of(program, compiled, *site.function, *parameter);
-    if (item == nullptr || given == nullptr || !follows_counter(program, *given, *site.call))
-      continue;
+    if (item == nullptr || given == nullptr) continue;
+    if (const Remade what = remade_for(program, *given, *site.call); what != Remade::no)
+      report_remade(context, *given, parameter->name, what);
+    if (!follows_counter(program, *given, *site.call)) continue;
     const Uses uses(program, compiled, *site.function);
     // `pmap` would split an argument that is not static over the devices.
     const bool can_trace = last_name(program.qualified_name(*compiled.jit)) == "jit" &&

@@ -18,7 +18,19 @@ std::string_view help_for(const Event& compile) {
     return "Give it the same keys, lengths and static fields in each call; keep what changes in "
            "arrays.";
   }
-  if (compile.cause == "static" && !is_operation(compile)) {
+  if (compile.cause == "optimizer") {
+    return "Make the optimizer once, before the loop, with a schedule for its learning rate, such "
+           "as `optax.piecewise_constant_schedule`.";
+  }
+  if (compile.cause == "object") {
+    return "Make it once, before the loop, and pass the numbers that change as arguments of their "
+           "own.";
+  }
+  if (compile.cause == "value" && !is_operation(compile)) {
+    return "Keep it to a few values, and pass the numbers in it that change as arguments that are "
+           "not static.";
+  }
+  if (compile.cause == "number" && !is_operation(compile)) {
     return "Take it out of `static_argnums` or `static_argnames`; if it sets a shape, round it to "
            "one of a few values.";
   }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -9,10 +10,13 @@ from typing import Any, NamedTuple
 import jax
 
 _LONGEST = 60
+_ADDRESS = re.compile(r" at 0x[0-9a-f]+")
+_NUMBER = re.compile(r"(np\.\w+\()?[-+.\de]+\)?")
 
 
 class Change(NamedTuple):
-    # "static", "shape", "structure" or "function"; empty if none was found.
+    # A static "number" or other "value"; an "optimizer" or other "object" that is made again; a
+    # "shape", "structure" or "function". Empty if none was found.
     cause: str = ""
     text: str = ""
 
@@ -43,6 +47,17 @@ def _excerpts(old: str, new: str) -> tuple[str, str]:
     return f"...{old[start : start + _LONGEST]}...", f"...{new[start : start + _LONGEST]}..."
 
 
+def _change(cause: str, subject: str, old: str, new: str) -> Change:
+    if _ADDRESS.sub("", old) == _ADDRESS.sub("", new):
+        verb = "holds" if cause == "structure" else "is"
+        if "GradientTransformation" in new:
+            return Change("optimizer", f"{subject} {verb} a newly made optimizer in each call")
+        return Change("object", f"{subject} {verb} a newly made object or function in each call")
+    was, now = _excerpts(old, new)
+    cause = "number" if cause == "value" and _NUMBER.fullmatch(new) else cause
+    return Change(cause, f"{subject} was {was}, then {now}")
+
+
 @dataclass
 class Signature:
     function: object
@@ -65,14 +80,13 @@ class Signature:
 
     def change_from(self, earlier: Signature) -> Change:
         for cause, subject, old, new in (
-            ("static", "static argument `{}`", earlier.static, self.static),
+            ("value", "static argument `{}`", earlier.static, self.static),
             ("shape", "argument `{}`", earlier.types, self.types),
             ("structure", "the structure of `{}`", earlier.structures, self.structures),
         ):
             for name in new:
                 if old.get(name, new[name]) != new[name]:
-                    was, now = _excerpts(old[name], new[name])
-                    return Change(cause, f"{subject.format(name)} was {was}, then {now}")
+                    return _change(cause, subject.format(name), old[name], new[name])
         if self.function is not earlier.function:
             return Change("function", "the function is a new object each time")
         return Change()

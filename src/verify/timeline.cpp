@@ -7,6 +7,9 @@
 namespace tpuport::verify {
 namespace {
 
+// One step may take a batch from each of several loaders.
+constexpr std::size_t kFewestBatchesAside = 4;
+
 bool runs_in_any(const Stack& stack, const std::set<Place>& loops) {
   return std::ranges::any_of(stack.loops, [&](const Place& loop) { return loops.contains(loop); });
 }
@@ -26,21 +29,21 @@ Timeline::Timeline(const Trace& trace) : trace_(&trace) {
             (trace.first(Kind::optimizer) != nullptr && !trace.is_over());
   find_loops();
   find_events_aside();
+  if (trains_) find_passes_aside();
   find_steps();
 }
 
 void Timeline::find_loops() {
-  std::set<Place> innermost_loops;
   for (const Event& event : trace_->all(trains_ ? Kind::backward : Kind::forward)) {
     const std::vector<Place>& loops = trace_->stack(event.at).loops;
     step_loops_.insert(loops.begin(), loops.end());
-    if (!loops.empty()) innermost_loops.insert(loops.front());
+    if (!loops.empty()) innermost_loops_.insert(loops.front());
   }
   if (!trains_) return;
   for (const Event& forward : trace_->all(Kind::forward)) {
     const Stack& stack = trace_->stack(forward.at);
     // A loop within a step that keeps gradients, over time or layers, is part of the step.
-    if (forward.with_gradients && runs_in_any(stack, innermost_loops)) continue;
+    if (forward.with_gradients && runs_in_any(stack, innermost_loops_)) continue;
     for (const Place& loop : stack.loops) {
       if (!step_loops_.contains(loop)) side_loops_.insert(loop);
     }
@@ -63,6 +66,29 @@ void Timeline::find_events_aside() {
     is_evaluating &= event.kind != Kind::backward;
     aside_.push_back(is_evaluating || runs_in_any(stack, side_loops_));
   }
+}
+
+// If it leaves gradients on, evaluation is a pass over a loader that no backward pass follows.
+void Timeline::find_passes_aside() {
+  const std::vector<Event>& events = trace_->events();
+  std::vector<std::size_t> batches;
+  const auto end_pass = [&](std::size_t end) {
+    if (batches.size() >= kFewestBatchesAside) {
+      for (std::size_t position = batches.front(); position < end; ++position)
+        aside_[position] = true;
+    }
+    batches.clear();
+  };
+  for (std::size_t position = 0; position < events.size(); ++position) {
+    const Event& event = events[position];
+    if (event.kind == Kind::backward) batches.clear();
+    if (event.kind != Kind::batch && event.kind != Kind::epoch_end) continue;
+    if (!innermost_loops_.contains(trace_->stack(event.at).innermost_loop())) continue;
+    const bool has_other_caller = !batches.empty() && events[batches.back()].at != event.at;
+    if (event.kind == Kind::epoch_end || has_other_caller) end_pass(position);
+    if (event.kind == Kind::batch) batches.push_back(position);
+  }
+  end_pass(events.size());
 }
 
 // A step ends when one of its calls comes round again. So a GAN's two backward passes, or an

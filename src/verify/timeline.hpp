@@ -51,10 +51,13 @@ class Timeline {
  private:
   void find_loops();
   void find_events_aside();
+  void find_passes_aside();
   void find_steps();
 
   const Trace* trace_;
   bool trains_ = false;
+  /// The loops right around the steps, and those with all that are around them.
+  std::set<Place> innermost_loops_;
   std::set<Place> step_loops_;
   std::set<Place> side_loops_;
   std::vector<bool> aside_;

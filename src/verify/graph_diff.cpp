@@ -74,7 +74,12 @@ std::optional<GraphChange> describe(const Node& before, const Node& after) {
         .description = fmt::format("dimension {}: {}, then {}", dimension, first, second),
         .dimensions = after.dimensions};
   }
-  if (before.dimensions != after.dimensions) return std::nullopt;
+  if (before.dimensions != after.dimensions) {
+    return GraphChange{
+        .what = What::shape,
+        .description = fmt::format("a shape: [{}], then [{}]", before.dimensions, after.dimensions),
+        .dimensions = after.dimensions};
+  }
   if (after.opcode == "constant") {
     return GraphChange{
         .what = What::constant,

@@ -27,6 +27,58 @@ _GRAPH = re.compile(r"^ENTRY (.*?)^Graph Hash: (\w+)", re.MULTILINE | re.DOTALL)
 _SCOPE = re.compile(r', metadata=\{(?:.*?op_name="[^"]*?(tpuport_at_\d+))?.*\}$', re.MULTILINE)
 _GRAPH_BYTES_KEPT = 256 << 20
 _HOST_TENSORS_KEPT = 4096
+_OPERATIONS_PER_REPORT = 5000
+# A backward pass follows from the forward one, whose line is the one to change.
+_MOST_BACKWARD_PER_FORWARD = 8
+
+
+class _Pending:
+    """Measures a graph while it is recorded, since a huge one may not even be lowered in time."""
+
+    def __init__(self, trace: Trace, xla: Any) -> None:
+        self._trace = trace
+        self._xla = xla
+        self._weights: set[int] = set()
+        self._differentiated: set[int] = set()
+        self._operations: Counter[tuple[int, str]] = Counter()
+        self._calls: Counter[tuple[int, str]] = Counter()
+        self._total = 0
+
+    def made(self) -> int:
+        """Each operation makes a tensor, also inside one call of torch's."""
+        return int(self._xla._xla_counter_value("CreateXlaTensor") or 0)
+
+    def clear(self) -> None:
+        self._operations.clear()
+        self._calls.clear()
+        self._total = 0
+
+    def add(self, at: int, call: str, inputs: list[torch.Tensor], operations: int) -> None:
+        self._weights.update(id(x) for x in inputs if isinstance(x, torch.nn.Parameter))
+        self._operations[at, call] += operations
+        self._calls[at, call] += 1
+        if torch.is_grad_enabled() and any(x.requires_grad for x in inputs):
+            self._differentiated.add(at)
+        earlier, self._total = self._total, self._total + operations
+        if self._total // _OPERATIONS_PER_REPORT > earlier // _OPERATIONS_PER_REPORT:
+            self._report()
+
+    def _report(self) -> None:
+        forward = [site for site in self._operations if site[1] not in ("backward", "grad")]
+        share = sum(self._operations[site] for site in forward)
+        sites = forward if share * _MOST_BACKWARD_PER_FORWARD > self._total else self._operations
+        at, call = max(sites, key=lambda site: self._operations[site])
+        # A barrier can part several backward passes, but not divide one.
+        passes = sum(count for site, count in self._calls.items() if site[1] == "backward")
+        self._trace.emit(
+            "pending",
+            at=at,
+            name=call,
+            value=self._calls[at, call],
+            count=self._total,
+            id=len(self._weights),
+            with_gradients=at in self._differentiated and passes <= 1,
+        )
 
 
 class _Runtime(Listener):
@@ -34,6 +86,7 @@ class _Runtime(Listener):
 
     def __init__(self, trace: Trace, folder: Path, xla: Any) -> None:
         self.xla = xla
+        self.pending = _Pending(trace, xla)
         self._trace = trace
         self._folder = folder
         self._hashes: set[str] = set()
@@ -83,6 +136,7 @@ class _Runtime(Listener):
                 self._record_execution(at, call, digest, body)
 
     def _record_execution(self, at: int, call: str, digest: str, body: str) -> None:
+        self.pending.clear()
         is_new = digest not in self._hashes
         self._hashes.add(digest)
         if is_new and self._bytes_kept < _GRAPH_BYTES_KEPT:
@@ -95,6 +149,7 @@ class _Runtime(Listener):
         original(*args, **kwargs)
         at = self._trace.here()
         self.record(at, "barrier")
+        self.pending.clear()
         self._trace.emit("barrier", at=at)
         self._record_losses()
 
@@ -145,12 +200,16 @@ class _Calls(TorchFunctionMode):
         # A hook may call a barrier during backward, and no scope may be open at a barrier.
         label = f"tpuport_at_{at}"
         scope = None if name == "backward" else self.runtime.xla.profiler.scope_pusher(label)
+        made = self.runtime.pending.made()
         try:
             result = func(*args, **kwargs)
         finally:
             del scope
         with unobserved():
             inputs, outputs = list(tensors_in(args)), list(tensors_in(result))
+            # An upload adds nothing to a graph until it is used.
+            if any(x.is_xla for x in inputs) and (made := self.runtime.pending.made() - made) > 0:
+                self.runtime.pending.add(at, name, inputs, made)
             if any(tensor.is_xla for tensor in inputs + outputs):
                 self.runtime.record(at, name)
             if outputs and not outputs[0].is_nested:

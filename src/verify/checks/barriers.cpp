@@ -103,6 +103,10 @@ Stretches find_stretches(const Timeline& timeline) {
 
 }  // namespace
 
+std::string_view barrier_call(const Evidence& evidence) {
+  return evidence.is_ported() ? "`anydevice.end_step()`" : "`torch_xla.sync()`";
+}
+
 bool grows_without_barrier(const Timeline& timeline) {
   return std::ranges::any_of(find_stretches(timeline),
                              [](const auto& entry) { return entry.second.is_unbounded; });
@@ -120,7 +124,9 @@ void check_barriers(const Evidence& evidence, Result& result) {
                                       stretch.iterations)
                         : fmt::format("{} iterations of this loop are unrolled into one graph",
                                       stretch.iterations),
-                    "Run `tpuport port`, or end each iteration with `torch_xla.sync()`."});
+                    fmt::format("{} each iteration with {}.",
+                                evidence.is_ported() ? "End" : "Run `tpuport port`, or end",
+                                barrier_call(evidence))});
   }
 }
 

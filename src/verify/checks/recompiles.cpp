@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <set>
 
 #include "support/text.hpp"
@@ -28,7 +29,8 @@ x ** gamma                      # x ** torch.tensor(gamma).to(device)
 ```
 
 A bounded set of graphs is fine: the first two steps, a periodic branch, a short last batch,
-evaluation. A changing learning rate does not recompile.
+evaluation. A changing learning rate does not recompile. But 256 graphs from one line fail, also within
+one step, as when a solver reads `t[i]` for each `i`.
 
 JAX compiles a function again for a new shape, a new value of a static argument, or a new function
 object. The finding names the function and the argument.
@@ -44,6 +46,10 @@ constexpr std::size_t kFewestNew = 4;
 constexpr std::size_t kFewestNewInEvaluation = 6;
 constexpr std::size_t kManyNew = 10;
 constexpr std::size_t kLongEnough = 16;
+constexpr std::size_t kMostGraphsOfALine = 256;
+// A preview starts the script again, which is worth it only if it saves more.
+constexpr int kFewestNodesForPreview = 500;
+constexpr std::size_t kFewestNewBesidePreview = 2;
 
 /// The executions that one line causes. A round is a step or, in evaluation, a batch.
 struct Site {
@@ -61,9 +67,12 @@ struct Site {
   }
 };
 
-std::map<std::pair<Place, bool>, Site> find_sites(const Timeline& timeline, std::size_t steps) {
+/// By line, and whether it is aside.
+using Sites = std::map<std::pair<Place, bool>, Site>;
+
+Sites find_sites(const Timeline& timeline, std::size_t steps) {
   const std::vector<Event>& events = timeline.trace().events();
-  std::map<std::pair<Place, bool>, Site> sites;
+  Sites sites;
   std::size_t batches = 0;
   for (std::size_t position = 0; position < events.size(); ++position) {
     const Event& event = events[position];
@@ -102,8 +111,44 @@ bool recurs(const Site& site, const Timeline& timeline) {
          new_in_every_step || still_new;
 }
 
+bool is_beyond_doubt(const Site& site, const Timeline& timeline) {
+  const std::size_t all = site.rounds.size();
+  return (all >= kLongEnough || site.compiled_in(0, all) >= kManyNew) && recurs(site, timeline);
+}
+
+/// The line that has compiled too many graphs, in whichever steps.
+std::optional<Site> find_flood(const Trace& trace) {
+  std::map<Place, Site> sites;
+  for (const Event& execution : trace.all(Kind::execution)) {
+    if (!execution.compiled) continue;
+    Site& site = sites[trace.stack(execution.at).innermost()];
+    site.new_graphs.push_back(&execution);
+    if (site.new_graphs.size() == kMostGraphsOfALine) return std::move(site);
+  }
+  return std::nullopt;
+}
+
+/// A preview makes up what the script reads, so it only continues what the real run has begun.
+const Site* continuation(const Sites::value_type& real, const Sites& previewed,
+                         const Timeline& preview) {
+  const auto found = previewed.find(real.first);
+  const Site& site = real.second;
+  if (found == previewed.end() || site.compiled_in(0, site.rounds.size()) < kFewestNewBesidePreview)
+    return nullptr;
+  const bool has_ended = preview.trace().first(Kind::end) != nullptr;
+  const Site& later = found->second;
+  return later.rounds.size() > site.rounds.size() &&
+                 (has_ended ? recurs(later, preview) : is_beyond_doubt(later, preview))
+             ? &later
+             : nullptr;
+}
+
+/// A real run gives a graph's nodes, and a preview its bytes.
 bool grows(const Site& site) {
-  return std::ranges::adjacent_find(site.new_graphs, std::greater_equal{}, &Event::count) ==
+  const auto size = [](const Event* graph) {
+    return graph->count > 0 ? graph->count : graph->value;
+  };
+  return std::ranges::adjacent_find(site.new_graphs, std::greater_equal{}, size) ==
          site.new_graphs.end();
 }
 
@@ -159,20 +204,19 @@ std::string describe_compiles(const Site& site, const Timeline& timeline) {
                      site.rounds.size(), site.is_aside ? "batches" : "steps");
 }
 
-finding::Finding explain(const Evidence& evidence, const Timeline& timeline, const Site& site) {
+finding::Finding explain(const Evidence& evidence, const Timeline& timeline, const Site& site,
+                         const std::string& how_often, bool may_grow = true) {
   const Trace& trace = timeline.trace();
-  if (evidence.is_jax)
-    return explain_retraces(trace, site.new_graphs, describe_compiles(site, timeline));
+  if (evidence.is_jax) return explain_retraces(trace, site.new_graphs, how_often);
   const GraphChange change =
       find_change(evidence.as_is, site).value_or(GraphChange{.description = "its operations"});
   const StackId at = change.at != 0 ? change.at : site.new_graphs.front()->at;
-  if (grows(site)) {
+  if (may_grow && grows(site)) {
     return fault(kGrowingGraph, trace, at,
                  fmt::format("the graph grows with every iteration: {} nodes, then {}",
                              site.new_graphs.front()->count, site.new_graphs.back()->count),
                  std::string(help_for(What::operations)));
   }
-  const std::string how_often = describe_compiles(site, timeline);
   const Event* operation = data_dependent_operation(timeline, evidence.steps);
   if (operation != nullptr && change.what <= What::shape) {
     return fault(
@@ -181,31 +225,78 @@ finding::Finding explain(const Evidence& evidence, const Timeline& timeline, con
                     operation->name, change.description),
         "Keep the shape fixed: use `torch.where` and divide by the count, not a boolean index.");
   }
+  std::string help(help_for(change.what));
+  if (change.what <= What::shape &&
+      site.new_graphs.size() >=
+          kManyNew * std::max<std::size_t>(site.compiled_in(0, site.rounds.size()), 1)) {
+    help +=
+        " If the loop goes over tensors of many shapes, such as the weights, copy each to the CPU "
+        "first.";
+  }
   const bool is_input = change.what == What::input_shape && change.at != 0;
   return fault(kRecompiles, trace, is_input ? origin_of_shape(trace, change) : at,
                fmt::format("{}, because of what changes here: {}", how_often, change.description),
-               std::string(help_for(change.what)));
+               std::move(help));
 }
 
 }  // namespace
 
 bool keeps_compiling(const Timeline& timeline, std::size_t steps) {
   return std::ranges::any_of(find_sites(timeline, steps), [&](const auto& entry) {
-    const Site& site = entry.second;
-    const std::size_t all = site.rounds.size();
-    const bool is_beyond_doubt = all >= kLongEnough || site.compiled_in(0, all) >= kManyNew;
-    return is_beyond_doubt && recurs(site, timeline);
+    return is_beyond_doubt(entry.second, timeline);
+  });
+}
+
+bool floods_compiler(const Timeline& timeline) {
+  return find_flood(timeline.trace()).has_value();
+}
+
+std::set<Place> suspects_of_recompiling(const Timeline& timeline) {
+  std::set<Place> suspects;
+  for (const auto& [key, site] : find_sites(timeline, 0)) {
+    // The first batch of evaluation is always new.
+    const std::size_t fewest = site.is_aside ? kFewestNewBesidePreview + 1 : 1;
+    const std::size_t compiled = site.compiled_in(0, site.rounds.size());
+    if (compiled >= fewest && 2 * compiled > site.rounds.size() &&
+        site.new_graphs.back()->count >= kFewestNodesForPreview) {
+      suspects.insert(key.first);
+    }
+  }
+  return suspects;
+}
+
+bool preview_convicts(const Timeline& timeline, const Timeline& preview, std::size_t steps) {
+  const Sites previewed = find_sites(preview, steps);
+  return std::ranges::any_of(find_sites(timeline, steps), [&](const auto& real) {
+    return continuation(real, previewed, preview) != nullptr;
   });
 }
 
 void check_recompiles(const Evidence& evidence, Result& result) {
   const Timeline timeline(evidence.as_is.trace);
   if (grows_without_barrier(timeline)) return;
+  if (const auto flood = find_flood(timeline.trace())) {
+    const finding::Location line = timeline.trace().locate(flood->new_graphs.back()->at);
+    result.failures.push_back(explain(evidence, timeline, *flood,
+                                      fmt::format("{}:{} has compiled {} graphs so far", line.path,
+                                                  line.line, kMostGraphsOfALine)));
+    return;
+  }
+  if (has_oversized_graph(timeline.trace())) return;
+  const Timeline preview(evidence.preview.trace);
+  const Sites previewed = find_sites(preview, evidence.steps);
   std::set<std::pair<std::string, std::uint32_t>> reported;
-  for (const auto& [line, site] : find_sites(timeline, evidence.steps)) {
-    const bool fails = recurs(site, timeline);
+  for (const auto& entry : find_sites(timeline, evidence.steps)) {
+    const Site& site = entry.second;
+    const Site* later = continuation(entry, previewed, preview);
+    const bool fails = later != nullptr || recurs(site, timeline);
     if (!fails && site.new_graphs.size() < kManyNew) continue;
-    const finding::Finding found = explain(evidence, timeline, site);
+    const finding::Finding found =
+        later == nullptr
+            ? explain(evidence, timeline, site, describe_compiles(site, timeline))
+            : explain(evidence, timeline, site,
+                      describe_compiles(*later, preview) + " (traced ahead, without compiling)",
+                      grows(*later));
     if (!fails) {
       result.warnings.push_back(found);
     } else if (reported.emplace(found.location.path, found.location.line).second) {

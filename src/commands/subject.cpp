@@ -13,9 +13,8 @@ namespace {
 
 constexpr int kMostSteps = 10'000;
 constexpr int kMostChips = 64;
-/// They change how XLA's CPU back end turns a graph into machine code, and not the graph.
-constexpr std::string_view kQuickCompileFlags =
-    "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false";
+/// It changes how XLA's CPU back end turns a graph into machine code, and not the graph.
+constexpr std::string_view kQuickCompileFlags = "--xla_backend_optimization_level=0";
 
 void choose_chips(const VerifyOptions& options, verify::ScriptLine& script) {
   if (options.chips < 1 || options.chips > kMostChips) {

@@ -99,7 +99,9 @@ double Allowances::next(const Point& point, const Value& value, const Distance& 
   if (is_exact(value)) return measured(moved);
   if (value.quantity == Quantity::weight && !is_narrowed_)
     return measured(moved) + kStored * distance.size;
-  const double allowed = for_number(distance.size, moved);
+  // XLA's `lerp` adds a difference to the old value, so a state that shrinks keeps that one's error.
+  const double allowed =
+      for_number(distance.size + (value.quantity == Quantity::state ? distance.change : 0), moved);
   if (value.quantity != Quantity::output || !verify::is_narrowed(value)) return allowed;
   // A large value may be too coarse for what a step adds to it.
   Drift& drift = drifts_.try_emplace(name, Drift{.first_error = distance.error}).first->second;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 
 #include "finding/finding.hpp"
@@ -22,6 +23,8 @@ extern const finding::Rule kCrash;
 extern const finding::Rule kAlreadyBroken;
 extern const finding::Rule kNoVerdict;
 finding::Finding crash(const Evidence& evidence, const Run& run);
+/// Whether the script, as it is, died where the reference does not.
+bool is_crash_of_port(const Evidence& evidence);
 finding::Finding already_broken(const Evidence& evidence, const Run& run);
 finding::Finding out_of_time(const Run& run, std::string_view what);
 /// Whether the script, as it is, got far enough for the other checks to mean something.
@@ -72,12 +75,25 @@ void check_saving(const Evidence& evidence, Result& result);
 
 // barriers.cpp
 extern const finding::Rule kGrowingGraph;
+/// What the script is to call, in backquotes.
+std::string_view barrier_call(const Evidence& evidence);
 bool grows_without_barrier(const Timeline& timeline);
 void check_barriers(const Evidence& evidence, Result& result);
 
+// oversized.cpp
+extern const finding::Rule kOversizedGraph;
+bool has_oversized_graph(const Trace& trace);
+void check_graph_size(const Evidence& evidence, Result& result);
+
 // recompiles.cpp
 extern const finding::Rule kRecompiles;
+/// Whether one line has compiled so many graphs that it does not matter if they would end.
+bool floods_compiler(const Timeline& timeline);
 bool keeps_compiling(const Timeline& timeline, std::size_t steps);
+/// The lines whose latest graphs were new and slow to compile.
+std::set<Place> suspects_of_recompiling(const Timeline& timeline);
+/// Whether a line keeps compiling in the preview, and has begun to do so in the real run.
+bool preview_convicts(const Timeline& timeline, const Timeline& preview, std::size_t steps);
 void check_recompiles(const Evidence& evidence, Result& result);
 
 // retraces.cpp

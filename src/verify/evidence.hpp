@@ -25,6 +25,8 @@ struct Evidence {
 
   /// The script on XLA, exactly as it is. It runs on after the counted steps.
   Run as_is;
+  /// If it shows that graphs keep being new: later steps of `as_is`, traced and not compiled.
+  Run preview;
   /// The reference on the CPU, without autocast and with shared random numbers. The runs below
   /// follow it in lockstep.
   Run reference;
@@ -43,6 +45,8 @@ struct Evidence {
   Run port_calls;
   /// If `as_is` died: the reference, run as far in the same way.
   Run control;
+  /// If the reference did not die there: `as_is` again, one operation at a time.
+  Run isolated;
 
   /// Whether `port` has been run on the script.
   [[nodiscard]] bool is_ported() const { return as_is.trace.first(Kind::ported) != nullptr; }

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <future>
 #include <mutex>
+#include <tuple>
 #include <utility>
 
 #include "support/process.hpp"
@@ -24,14 +25,6 @@ using Clock = Probe::Clock;
 // this many steps, and beyond them while that costs little.
 constexpr std::size_t kLeastExtraSteps = 100;
 constexpr std::chrono::seconds kLeastExtraTime{3};
-
-std::size_t last_step_with_new_graph(const Timeline& timeline) {
-  std::size_t last = 0;
-  for (const Event& execution : timeline.trace().all(Kind::execution)) {
-    if (execution.compiled) last = timeline.step_at(timeline.trace().position_of(execution));
-  }
-  return last;
-}
 
 bool has_met(const Trace& trace) {
   return std::ranges::any_of(trace.points(), &Point::is_met);
@@ -61,7 +54,10 @@ class Gatherer {
                                  [&] { run_comparison(); });
     watch_as_is();
     comparison.get();
-    if (evidence_.as_is.failure && !needs_cuda(evidence_.as_is)) run_control();
+    if (evidence_.as_is.failure && !needs_cuda(evidence_.as_is)) {
+      run_control();
+      isolate_crash(probe_, evidence_, progress_);
+    }
     if (state_ != State::hopeless) look_into_differences(probe_, probe_, evidence_, progress_);
     return std::move(evidence_);
   }
@@ -72,7 +68,9 @@ class Gatherer {
 
   void watch_as_is() {
     try {
-      evidence_.as_is = run_as_is(probe_, evidence_.steps, progress_);
+      // Fixes are proved only as far as this run goes.
+      std::tie(evidence_.as_is, evidence_.preview) =
+          run_as_is(probe_, evidence_.steps, /*may_preview=*/!compares_bad_graphs_, progress_);
     } catch (...) {
       state_ = State::hopeless;
       throw;
@@ -83,10 +81,11 @@ class Gatherer {
         timeline.steps().empty() && timeline.trace().first(Kind::end) == nullptr;
     watched_steps_ = timeline.finished_steps();
     last_new_graph_ = last_step_with_new_graph(timeline);
-    if (has_no_steps || died_early || is_off_xla(timeline)) {
+    if (has_no_steps || died_early || is_off_xla(timeline) || is_stuck(timeline)) {
       state_ = State::hopeless;
     } else {
-      state_ = has_bad_graphs(timeline, evidence_.steps) ? State::failed : State::done;
+      const bool is_previewed = !evidence_.preview.trace.events().empty();
+      state_ = is_previewed || has_bad_graphs(timeline, evidence_.steps) ? State::failed : State::done;
     }
   }
 

@@ -97,6 +97,8 @@ nlohmann::json legs_json(const std::vector<Leg>& legs, const fs::path& folder) {
 }
 
 std::string_view recording(const Plan& plan) {
+  if (plan.isolates_after) return "operations";
+  if (plan.capture == Capture::preview) return "preview";
   if (plan.capture) return plan.capture == Capture::dry ? "dry" : "executed";
   if (plan.only_losses) return plan.compares ? "shared losses" : "losses";
   return plan.compares ? "numbers" : "graphs";
@@ -193,6 +195,7 @@ std::string Probe::plan_text(const Plan& plan, const fs::path& folder) const {
       {"calls_from", plan.meeting.calls_from},
       {"calls_until", plan.meeting.calls_until},
       {"batches", plan.batches},
+      {"isolates_after", plan.isolates_after.value_or(0)},
       {"shapes", script_.synthetic_shapes.empty() ? "" : shapes_to_json(script_.synthetic_shapes)},
       {"environment", environment(plan)},
       {"legs", legs_json(plan.legs, folder)},

@@ -51,6 +51,8 @@ struct Leg {
 enum class Capture : std::uint8_t {
   /// Traces the script without executing its steps, or giving its weights memory.
   dry,
+  /// The same, but it skips no turn of a loop.
+  preview,
   executed,
 };
 
@@ -94,6 +96,8 @@ struct Plan {
   /// If any, the script is started once for each, in place of all other recording.
   std::vector<Leg> legs;
   std::optional<Capture> capture;
+  /// After this many backward passes it executes each operation by itself, to see which one dies.
+  std::optional<std::size_t> isolates_after;
 };
 
 /// Why a run died.

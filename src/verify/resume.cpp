@@ -219,10 +219,10 @@ class Judge {
     if (!is_first && start) result_.interruptions.back().resumed_at_step = *start + 1;
     // Without a seed, a run that starts over repeats no step.
     if (!is_first && (start ? *start == 0 : !stretch.log.contains(kResuming))) {
-      return fail(
-          stretch.trace, stretch.steps.front().at,
-          "started again, the script trains from the beginning",
-          "Run `tpuport port`. `tpuport audit --select JOB` says why it leaves a loop alone.");
+      return fail(stretch.trace, stretch.steps.front().at,
+                  "started again, the script trains from the beginning",
+                  "Make the loop run over `anydevice.resumable(...)`. `tpuport audit --select JOB` "
+                  "says whether that can be done for you, and if not, why.");
     }
     if (!start) return explain(stretch, "the first step of the resumed run is");
     reached_ = *start + stretch.steps.size();

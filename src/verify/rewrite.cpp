@@ -97,8 +97,10 @@ class Judge {
     if (run.failure) {
       return obstruct(kAlreadyBroken, side, run.failure->at,
                       fmt::format("{} dies in the comparison: {}", name, describe(*run.failure)),
-                      needs_cuda(run) ? "Run `tpuport port` on it, so that it also runs on a CPU."
-                                      : "Make it run with plain `python` and these arguments.");
+                      !needs_cuda(run) ? "Make it run with plain `python` and these arguments."
+                      : run.trace.first(Kind::ported) != nullptr
+                          ? "Make this line run on a CPU too."
+                          : "Run `tpuport port` on it, so that it also runs on a CPU.");
     }
     if (run.timed_out) {
       return obstruct(kNoVerdict, side, 0, fmt::format("time ran out in the run of {}", name),

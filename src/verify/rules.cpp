@@ -14,6 +14,7 @@ std::span<const finding::Rule* const> rules() {
       &kWeightsDoNotChange, &kDisagreement, &kOtherData,      &kSaveNeedsXla,      &kGrowingGraph,
       &kRecompiles,         &kHostRead,     &kCpuFallback,    &kAlreadyBroken,     &kNoVerdict,
       &kInexactResume,      &kNotSplit,     &kUnprovenSpread, &kUnfaithfulRewrite, &kNothingShared,
+      &kOversizedGraph,
   };
   return kRules;
 }

@@ -73,6 +73,10 @@ Kind kind_named(const std::string& name) {
       {"compile", Kind::compile},
       {"norm", Kind::norm},
       {"guess", Kind::guess},
+      {"quick_compile", Kind::quick_compile},
+      {"pending", Kind::pending},
+      {"operation", Kind::operation},
+      {"handed", Kind::handed},
   };
   return kinds.at(name);
 }

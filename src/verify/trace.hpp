@@ -78,6 +78,12 @@ enum class Kind : std::uint8_t {
   compile,           // name: a JAX function; id: 0 if it is JAX's own; cause, text: what changed
   norm,              // name: "weights", "gradients" or "input"; id: the backward pass; value
   guess,             // a dry capture made up a value
+  quick_compile,     // XLA:CPU has been told to optimise less
+  pending,           // count: operations since the last execution; id: the weights used so far;
+                     // at: what made most; name: its call; value: how often; with_gradients
+  operation,         // name: one that begins, or empty once it has ended; text: its inputs;
+                     // cause: the library's line; with_gradients: it is its gradient
+  handed,            // a loader's workers did not start; name: its argument; text: the XLA tensor
 };
 
 struct Event {

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import importlib
+import logging
 import os
 import sys
 import threading
@@ -50,6 +51,7 @@ def start(on_tpu: bool) -> Backend:
         ranks().take_over()
     if sys.modules.get(_PACKAGE) is None:
         sys.modules.pop(_PACKAGE, None)
+    handlers = list(logging.root.handlers)
     try:
         package = importlib.import_module(_PACKAGE)
     except ImportError as error:
@@ -57,6 +59,8 @@ def start(on_tpu: bool) -> Backend:
             f"XLA was selected, but {_PACKAGE} cannot be imported ({error}). Install the release "
             f"that matches torch (pip install '{_PACKAGE}[tpu]'), or set TPUPORT_DEVICE=cpu."
         ) from error
+    # torch_xla 2.9 calls logging.basicConfig(), after which the script's own call would do nothing.
+    logging.root.handlers[:] = handlers
     from . import _mends
 
     _restore_replaced()

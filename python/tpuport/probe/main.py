@@ -9,6 +9,7 @@ from typing import Any
 
 from . import (
     capture,
+    compiler,
     extensions,
     imports,
     legs,
@@ -37,6 +38,7 @@ def _watch_torch(plan: Plan, trace: Trace, points: Points | None) -> None:
         loaders,
         noise,
         one_process,
+        operations,
         precision,
         saves,
         spread,
@@ -52,6 +54,9 @@ def _watch_torch(plan: Plan, trace: Trace, points: Points | None) -> None:
     one_process.install()
     watched = activity.Activity(trace)
     loaders.install(trace, watched, plan.batches)
+    if plan.record == "operations":
+        operations.install(trace, watched, plan.isolates_after)
+        return
     if plan.record == "graphs":
         graphs.install(trace, watched, plan.folder)
         precision.record_requests(trace, watched)
@@ -101,6 +106,7 @@ def main(scratch: str) -> None:
     trace.emit("protection", name=protection.protect_files(plan))
     trackers.switch_off(plan.folder)
     _note_port(trace)
+    compiler.hurry(trace)
     extensions.install()
     if plan.shapes:
         synthetic.install(plan.shapes)
@@ -112,7 +118,7 @@ def main(scratch: str) -> None:
         legs.run(plan, trace)
         return
     points = lockstep.install(plan, trace) if plan.handover else None
-    if plan.record in ("dry", "executed"):
+    if plan.record in ("dry", "preview", "executed"):
         capture.install(plan, trace)
     else:
         (on_jax.install if plan.framework == "jax" else _watch_torch)(plan, trace, points)

@@ -36,7 +36,10 @@ class Plan:
     # "graphs" leaves the script's work as it is; "numbers" shares random numbers and reads tensors.
     # "dry" and "executed" capture the graphs for the TPU compiler.
     # "losses" and "shared losses" are for a rewrite; only the second shares random numbers.
-    record: Literal["graphs", "numbers", "losses", "shared losses", "dry", "executed"]
+    # "preview" is "dry" with every turn of each loop. "operations" finds the one that crashes.
+    record: Literal[
+        "graphs", "numbers", "losses", "shared losses", "dry", "preview", "executed", "operations"
+    ]
     framework: Literal["torch_xla", "jax"]
     torch_xla: Literal["real", "hidden", "stand-in"]
     autocast: bool
@@ -61,6 +64,8 @@ class Plan:
     jitter_seed: int = 0
     like_tpu: bool = False
     rounds_products: bool = False
+    # For "operations": the backward passes that run as usual first.
+    isolates_after: int = 0
     # If any, the script is started once for each, in place of all other recording.
     legs: Sequence[Leg] = ()
     # JSON that describes the data to make up, or "" for the script's own.

@@ -45,6 +45,19 @@ def _run(plan: Plan) -> None:
         runpy.run_path(os.path.abspath(plan.target), run_name="__main__")
 
 
+def frames_in(printed: str) -> list[tuple[str, int]]:
+    """Of a traceback as Python prints it."""
+    found = re.findall(r'^  File "(.*)", line (\d+)', printed, re.MULTILINE)
+    return [(path, int(line)) for path, line in found]
+
+
+def place_of(trace: Trace, frames: list[tuple[str, int]]) -> tuple[int, str]:
+    """The user's stack among frames that end with the innermost, and the library's line."""
+    stack = tuple(frame for frame in reversed(frames) if sources.is_users(frame[0]))
+    inside = itertools.takewhile(lambda frame: not sources.is_users(frame[0]), reversed(frames))
+    return trace.stack(stack), sources.library_line(inside)
+
+
 def _record_error(trace: Trace, error: BaseException) -> None:
     frames = [(f.f_code.co_filename, line) for f, line in traceback.walk_tb(error.__traceback__)]
     message = str(error)
@@ -54,14 +67,11 @@ def _record_error(trace: Trace, error: BaseException) -> None:
         message = ""
     elif "\nOriginal Traceback" in message:
         # torch raises a loader's worker's error again, with the real one as text.
-        found = re.findall(r'^  File "(.*)", line (\d+)', message, re.MULTILINE)
-        frames += [(path, int(line)) for path, line in found]
+        frames += frames_in(message)
         message = message.rpartition(f"\n{type(error).__name__}: ")[2]
-    stack = tuple(frame for frame in reversed(frames) if sources.is_users(frame[0]))
     text = message[:_LONGEST_MESSAGE].encode(errors="replace").decode()
-    inside = itertools.takewhile(lambda frame: not sources.is_users(frame[0]), reversed(frames))
-    library = sources.library_line(inside)
-    trace.emit("error", at=trace.stack(stack), name=type(error).__name__, text=text, cause=library)
+    at, library = place_of(trace, frames)
+    trace.emit("error", at=at, name=type(error).__name__, text=text, cause=library)
 
 
 def run(plan: Plan, trace: Trace, at_end: Callable[[], None] = lambda: None) -> None:

@@ -1,8 +1,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <csignal>
+#include <cstring>
 
 #include "support/text.hpp"
+#include "verify/as_is.hpp"
 #include "verify/checks.hpp"
 
 namespace tpuport::verify {
@@ -14,6 +17,14 @@ const finding::Rule kCrash{
     .summary = "The script dies on XLA, but not on the CPU",
     .explanation = R"(The script raised an error on XLA. `verify` then ran the reference on the CPU
 at least as far, and it did not die in the same way, so the port is to blame.
+
+XLA computes an operation long after its line has run. So `verify` repeats the last step one
+operation at a time, and names the first that dies. For a gradient, it gives the line of the forward
+operation. Such an operation can run on the host, also in training, at the cost of a read:
+
+```python
+y = operation(x.cpu()).to(x.device)
+```
 
 `tpuport port` mends the usual causes: fused optimizers, `inference_mode`, activation checkpointing,
 `map_location` and attention inputs of mixed types. To see the whole traceback, run the script as
@@ -73,6 +84,52 @@ double seconds_compiling(const std::vector<Event>& events) {
   return seconds;
 }
 
+bool was_killed(const Run& run) {
+  return run.failure->name == strsignal(SIGKILL);
+}
+
+std::string in_library(const std::string& line) {
+  return line.empty() ? "" : ", in " + line;
+}
+
+/// The one during which the repeated run died, if it died as the script did.
+const Event* fatal_operation(const Evidence& evidence) {
+  const Run& run = evidence.isolated;
+  if (!run.failure || run.failure->name != evidence.as_is.failure->name) return nullptr;
+  const Event* last = nullptr;
+  for (const Event& operation : run.trace.all(Kind::operation)) last = &operation;
+  return last == nullptr || last->name.empty() ? nullptr : last;
+}
+
+finding::Finding crash_of_operation(const Run& run, const Event& operation) {
+  const bool is_gradient = operation.with_gradients;
+  const std::string& library =
+      is_gradient || run.failure->library.empty() ? operation.cause : run.failure->library;
+  const std::string error = describe(*run.failure);
+  std::string help = fmt::format(
+      "Compute it {}in another way, or on the host: give it its tensors with `.cpu()`, and move "
+      "the result back.",
+      operation.cause.empty() ? "" : "(or the layer that calls it) ");
+  if (error.contains("not an XLA tensor") || error.contains("same device"))
+    help = "Make all its tensors on the device, or move them there.";
+  return fault(kCrash, run.trace, operation.at,
+               fmt::format("the script dies on XLA in {}`{}`{}{}: {}",
+                           is_gradient ? "the backward pass, in " : "", operation.name,
+                           operation.text.empty() ? "" : " of " + operation.text,
+                           in_library(library), error),
+               std::move(help));
+}
+
+finding::Finding crash_of_workers(const Run& run, const Event& handed) {
+  return fault(
+      kCrash, run.trace, handed.at,
+      fmt::format("this loader's workers are handed device tensors by its `{}`, such as "
+                  "`{}`, and XLA cannot share those with another process",
+                  handed.name, handed.text),
+      fmt::format("Let the `{}` hold only numbers and CPU tensors, or set `num_workers=0`.",
+                  handed.name));
+}
+
 /// The ported script may die on the CPU for a reason of its own, which excuses nothing.
 bool control_died_too(const Evidence& evidence) {
   const auto& control = evidence.control.failure;
@@ -91,8 +148,14 @@ void blame_death(const Evidence& evidence, Result& result) {
   const std::string error = describe(*run.failure);
   if (needs_cuda(run)) {
     result.failures.push_back(fault(kNotOnXla, run.trace, run.failure->at,
-                                    fmt::format("the script asks for CUDA, not XLA: {}", error),
-                                    "Run `tpuport port`."));
+                                    fmt::format("the script asks for CUDA, not XLA{}: {}",
+                                                in_library(run.failure->library), error),
+                                    !evidence.is_ported() ? "Run `tpuport port`."
+                                    : run.failure->library.empty()
+                                        ? "Use the script's own device here, and skip what only "
+                                          "CUDA has if `anydevice.on_xla()`."
+                                        : "Tell that library to use the script's own device, or "
+                                          "replace this call with plain operations."));
   } else if (!control_died_too(evidence) && evidence.control.timed_out) {
     result.obstacles.push_back(
         out_of_time(evidence.control, fmt::format("finding the cause of {}", error)));
@@ -111,13 +174,32 @@ void blame_death(const Evidence& evidence, Result& result) {
 }  // namespace
 
 finding::Finding crash(const Evidence& evidence, const Run& run) {
-  const std::string& library = run.failure->library;
-  return fault(kCrash, run.trace, run.failure->at,
-               fmt::format("the script dies on XLA{}: {}", library.empty() ? "" : ", in " + library,
-                           describe(*run.failure)),
-               evidence.is_ported()
-                   ? "See `tpuport explain RUN002`."
-                   : "Run `tpuport port`; if this remains, see `tpuport explain RUN002`.");
+  if (const Event* handed = run.trace.first(Kind::handed)) return crash_of_workers(run, *handed);
+  const Event* operation = &run == &evidence.as_is ? fatal_operation(evidence) : nullptr;
+  finding::Finding found =
+      operation != nullptr
+          ? crash_of_operation(evidence.isolated, *operation)
+          : fault(kCrash, run.trace, run.failure->at,
+                  fmt::format("the script dies on XLA{}: {}", in_library(run.failure->library),
+                              describe(*run.failure)),
+                  "Make this line accept XLA's tensors and device, or give it copies on the CPU. "
+                  "`tpuport explain RUN002` says how to see the whole traceback.");
+  if (was_killed(run)) {
+    found.help =
+        "That is how Linux ends a process when memory runs out. Give the script a smaller model or "
+        "batch.";
+  } else if (evidence.is_jax) {
+    found.help = "Make this line take the path that it takes on a CPU.";
+  } else if (!evidence.is_ported()) {
+    found.help =
+        "Run `tpuport port`, which mends the usual causes. If this one remains: " + found.help;
+  }
+  return found;
+}
+
+bool is_crash_of_port(const Evidence& evidence) {
+  return evidence.as_is.failure && !needs_cuda(evidence.as_is) && !control_died_too(evidence) &&
+         !evidence.control.timed_out && !was_killed(evidence.as_is);
 }
 
 finding::Finding already_broken(const Evidence& evidence, const Run& run) {
@@ -137,7 +219,9 @@ finding::Finding out_of_time(const Run& run, std::string_view what) {
   const double compiling = seconds_compiling(events);
   if (compiling > 0 && 2 * compiling > events.back().time - events.front().time) {
     found.message += fmt::format(", which spent about {:.0f} seconds compiling", compiling);
-    found.help = "Pass --quick-compile, give the model fewer layers, or raise --time-limit.";
+    found.help = run.trace.first(Kind::quick_compile) != nullptr
+                     ? "Give the model fewer layers, or raise --time-limit."
+                     : "Pass --quick-compile, give the model fewer layers, or raise --time-limit.";
   }
   return found;
 }
@@ -145,6 +229,12 @@ finding::Finding out_of_time(const Run& run, std::string_view what) {
 bool check_completion(const Evidence& evidence, Result& result) {
   const Run& run = evidence.as_is;
   const Timeline timeline(run.trace);
+  if (is_stuck(timeline)) {
+    check_graph_size(evidence, result);
+    check_recompiles(evidence, result);
+    result.not_reached.emplace_back("the comparison with the CPU");
+    return false;
+  }
   if (run.failure) {
     blame_death(evidence, result);
     return timeline.finished_steps() >= kWarmUpSteps;

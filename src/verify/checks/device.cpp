@@ -53,7 +53,11 @@ void check_device(const Evidence& evidence, Result& result) {
   if (is_off_xla(timeline)) {
     result.failures.push_back(
         on_host(trace, trace.events()[timeline.steps().front().begin],
-                "Run `tpuport port`, and pass the script no argument that chooses the CPU."));
+                evidence.is_ported()
+                    ? "Move this model and its inputs to the device, and pass the script no "
+                      "argument that chooses the CPU."
+                    : "Run `tpuport port`, and pass the script no argument that chooses the CPU. A "
+                      "script that names no device must first move its model and batches to one."));
     return;
   }
   result.proved.push_back(fmt::format("the steps run on {}", result.device));

@@ -30,7 +30,9 @@ void check_saving(const Evidence& evidence, Result& result) {
       result.failures.push_back(
           fault(kSaveNeedsXla, trace, save.at,
                 "this file holds XLA tensors, so `torch.load` fails without torch_xla",
-                "Run `tpuport port`, or move the tensors to the CPU before saving."));
+                evidence.is_ported()
+                    ? "Move the tensors to the CPU before this line saves them."
+                    : "Run `tpuport port`, or move the tensors to the CPU before saving."));
     }
   }
   if (trace.first(Kind::save) != nullptr && reported.empty()) {

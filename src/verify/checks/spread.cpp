@@ -114,8 +114,11 @@ void judge_state(const Evidence& evidence, const Timeline& timeline, double shar
   if (share <= (1 + 1.0 / evidence.chips) / 2) {
     result.proved.push_back(std::move(message));
   } else if (evidence.fsdp) {
-    result.failures.push_back(at_model(kNotSplit, timeline, std::move(message),
-                                       "Run `tpuport port`: it is anydevice that splits them."));
+    result.failures.push_back(at_model(
+        kNotSplit, timeline, std::move(message),
+        evidence.is_ported() ? "Keep the large tensors as parameters of the `nn.Module` that is "
+                               "trained, with a dimension that the number of chips divides."
+                             : "Run `tpuport port`: it is anydevice that splits them."));
   }
 }
 
@@ -136,9 +139,11 @@ void check_spread(const Evidence& evidence, Result& result) {
   const Timeline timeline(trace);
   Spread& spread = result.spread.emplace(Spread{.chips = evidence.chips});
   if (last_named(trace, "arithmetic") == nullptr) {
-    result.failures.push_back(
-        at_model(kNotSplit, timeline, fmt::format("the script uses 1 of {} chips", evidence.chips),
-                 "Run `tpuport port`; a script that imports anydevice uses them all."));
+    result.failures.push_back(at_model(
+        kNotSplit, timeline, fmt::format("the script uses 1 of {} chips", evidence.chips),
+        evidence.is_ported()
+            ? "Import anydevice before torch_xla is first used, and leave TPUPORT_CHIPS unset."
+            : "Run `tpuport port`; a script that imports anydevice uses them all."));
     return;
   }
   measure_batch(timeline, spread);

@@ -26,12 +26,13 @@ def _stay_within_memory() -> None:
 def install(plan: Plan, trace: Trace) -> None:
     # A ported script would resume, and might have nothing left to do.
     os.environ.pop("TPUPORT_CHECKPOINT_DIR", None)
-    recorder = Recorder(trace, plan.folder, is_dry=plan.record == "dry")
+    recorder = Recorder(trace, plan.folder, is_dry=plan.record != "executed")
     if recorder.is_dry:
         os.environ["TPUPORT_DRY_RUN"] = "1"  # so that anydevice judges no made-up value
-        loops.install(recorder)
     else:
         _stay_within_memory()
+    if plan.record == "dry":
+        loops.install(recorder)
     if plan.framework == "jax":
         from . import jax_calls
 

@@ -56,11 +56,12 @@ class Recorder:
             self.trace.emit("half_precision")
 
     def execute(self, digest: str, cause: str, resident: Resident) -> None:
+        is_new = digest not in self.executions
         self.executions.append(digest)
         for role, size in asdict(resident).items():
             self.trace.emit("resident", name=role, value=size)
-        at = self.trace.here()
-        self.trace.emit("execution", at=at, name=cause, text=digest, value=self._sizes[digest])
+        at, size = self.trace.here(), self._sizes[digest]
+        self.trace.emit("execution", at=at, name=cause, text=digest, value=size, compiled=is_new)
 
     def guess(self) -> None:
         """Notes that the script is being given a value that nothing computed."""

@@ -130,7 +130,7 @@ class Points:
         size, error = length_and_distance(array, own.array)
         change = 0.0
         is_narrowed = own.quantity == "output" and own.array.itemsize < array.itemsize
-        if own.quantity == "weight" or is_narrowed:
+        if own.quantity in ("weight", "state") or is_narrowed:
             self._latest[own.key] = array
             if earlier is not None and earlier is not array and earlier.shape == array.shape:
                 change = length_and_distance(array, earlier)[1]

@@ -21,7 +21,12 @@ if TYPE_CHECKING:
 
     from ._checks import Judge
 
+CACHE_VARIABLE = "XLA_PERSISTENT_CACHE_PATH"
 _PACKAGE = "torch_xla"
+# For a TPU alone, torch_xla 2.9 has a `scatter` that adds up repeats and starts every reduction
+# from zero, and a `gather` that refuses a smaller index. At 0 a TPU gets the CPU's.
+_DENSE_LOWERINGS = ("XLA_DENSE_SCATTER_FACTOR", "XLA_DENSE_GATHER_FACTOR")
+_CACHE_EDITION = "2"  # A graph's key ignores those, so what was compiled without them is left.
 _EXACT_EXTREMES = "--xla_cpu_enable_fast_min_max=false"
 _DRY_RUN = "TPUPORT_DRY_RUN"  # set by `fit`, which makes values up
 _MOST_CHECKS = 1024  # with this many waiting, a barrier fetches those of the earlier steps
@@ -42,8 +47,10 @@ def start(on_tpu: bool) -> Backend:
     """Import the package and mend its faults. The chip is not claimed yet."""
     if on_tpu:
         os.environ["PJRT_DEVICE"] = "TPU"
+    for variable in _DENSE_LOWERINGS:
+        os.environ.setdefault(variable, "0")
     if os.environ.get("PJRT_DEVICE") == "TPU":
-        os.environ.setdefault("XLA_PERSISTENT_CACHE_PATH", cache_folder("xla"))
+        os.environ.setdefault(CACHE_VARIABLE, os.path.join(cache_folder("xla"), _CACHE_EDITION))
     else:  # where `max` and `clamp` would otherwise drop a NaN
         os.environ["XLA_FLAGS"] = f"{_EXACT_EXTREMES} {os.environ.get('XLA_FLAGS', '')}".strip()
     drives_many = _slice.drives_many(on_tpu=os.environ.get("PJRT_DEVICE") == "TPU")
@@ -61,11 +68,12 @@ def start(on_tpu: bool) -> Backend:
         ) from error
     # torch_xla 2.9 calls logging.basicConfig(), after which the script's own call would do nothing.
     logging.root.handlers[:] = handlers
-    from . import _mends
+    from . import _mends, _xla_precision
 
     _restore_replaced()
     backend = TorchXla(package)
     _mends.install(backend)
+    _xla_precision.install(package._XLAC)
     if drives_many:
         from . import _sharding
 

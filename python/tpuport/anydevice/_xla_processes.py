@@ -13,6 +13,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 from ._patching import around
 from ._steps import end_step
 from ._team import team
+from ._xla import CACHE_VARIABLE
 
 BACKEND = "xla"
 
@@ -27,6 +28,8 @@ def join() -> None:
     package = importlib.import_module("torch_xla")
     pjrt = importlib.import_module("torch_xla._internal.pjrt")
     team()  # keeps torchrun's numbering
+    if cache := os.environ.get(CACHE_VARIABLE):  # One could read what another has half written.
+        os.environ[CACHE_VARIABLE] = os.path.join(cache, f"rank{os.environ['RANK']}")
     package.launch(pjrt.initialize_multiprocess, (int(os.environ["LOCAL_WORLD_SIZE"]),))
     # A collective orders its members as the chips are wired, not as the processes were started.
     if package.runtime.device_type() == "TPU":

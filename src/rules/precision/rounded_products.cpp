@@ -14,10 +14,11 @@ float32. Most networks train as well as before. Physics-informed losses, solvers
 between near points may not, and XLA's CPU back end does not show the difference.
 
 ```python
-if anydevice.on_xla():
-    import torch_xla.backends
-    torch_xla.backends.set_mat_mul_precision("highest")
+torch.set_float32_matmul_precision("highest")
 ```
+
+A ported script gets on a TPU the precision that it asks of torch. `tpuport verify` measures how far
+the rounding moves your model.
 
 This is said once for each training script, and not where the program already chooses a precision
 or casts a module to 16 bits.
@@ -35,17 +36,30 @@ bool casts_module(const Program& program, const ast::Node& mention) {
          program.value(*call).may_be(Trait::module);
 }
 
+/// `torch.backends.cuda.matmul.allow_tf32 = False`. For cuDNN, `True` is the default.
+bool sets_precision(const Program& program, const ast::Node& mention) {
+  const auto* setting = as<ast::Attribute>(&mention);
+  const auto* assignment = as<ast::Assign>(mention.parent);
+  if (setting == nullptr || assignment == nullptr || assignment->value == setting) return false;
+  const std::string_view owner = program.qualified_name(*setting->value);
+  return is_in_package(owner, "torch.backends") &&
+         (owner != "torch.backends.cudnn" || !is_literal(assignment->value, ast::Literal::True));
+}
+
 void run(Context& context) {
   const Program& program = context.program();
   auto choices = program.filter(mentions(program, {"bfloat16", "float16", "half"}), casts_module);
   std::ranges::copy(mentions(program, {"autocast", "cuda_autocast", "set_mat_mul_precision",
-                                       "set_float32_matmul_precision", "allow_tf32"}),
+                                       "set_float32_matmul_precision"}),
                     std::back_inserter(choices));
+  std::ranges::copy(
+      program.filter(mentions(program, {"allow_tf32", "fp32_precision"}), sets_precision),
+      std::back_inserter(choices));
   for (const TrainingRun& training : training_runs(program)) {
     if (is_any_in(program, choices, training.files)) continue;
     context.report(*training.loop, "a TPU will round this training's float32 products to bfloat16",
-                   "If the model needs all 24 bits, call "
-                   "`torch_xla.backends.set_mat_mul_precision(\"highest\")`.");
+                   "If the model needs float32, call "
+                   "`torch.set_float32_matmul_precision(\"highest\")`.");
   }
 }
 

@@ -65,9 +65,15 @@ extern const finding::Rule kDisagreement;
 void check_agreement(const Evidence& evidence, const Comparison& comparison, Result& result);
 
 // products.cpp
+extern const finding::Rule kRoundedToBfloat16;
 /// How far a run is from the reference in its first steps, relative, over all values of one kind.
 std::optional<double> largest_move(const Trace& follower, Quantity quantity);
 void check_products(const Evidence& evidence, Result& result);
+
+// lowerings.cpp
+extern const finding::Rule kRefusedByTpu;
+extern const finding::Rule kWrongOnTpu;
+void check_lowerings(const Evidence& evidence, Result& result);
 
 // saving.cpp
 extern const finding::Rule kSaveNeedsXla;

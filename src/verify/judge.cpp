@@ -37,6 +37,7 @@ void check_comparison(const Evidence& evidence, const Comparison& comparison, Re
 
 void run_checks(const Evidence& evidence, Result& result) {
   if (!check_launch(evidence.as_is, result.obstacles)) return;
+  check_lowerings(evidence, result);
   const Comparison comparison = compare(evidence);
   if (!check_completion(evidence, result)) {
     // Without a step nothing is proved, but what the script prints or saves may still be wrong.

@@ -15,6 +15,7 @@ std::span<const finding::Rule* const> rules() {
       &kRecompiles,         &kHostRead,     &kCpuFallback,    &kAlreadyBroken,     &kNoVerdict,
       &kInexactResume,      &kNotSplit,     &kUnprovenSpread, &kUnfaithfulRewrite, &kNothingShared,
       &kOversizedGraph,
+      &kRefusedByTpu,       &kWrongOnTpu,  &kRoundedToBfloat16,
   };
   return kRules;
 }

@@ -77,6 +77,9 @@ Kind kind_named(const std::string& name) {
       {"pending", Kind::pending},
       {"operation", Kind::operation},
       {"handed", Kind::handed},
+      {"wide_operation", Kind::wide_operation},
+      {"unlowered", Kind::unlowered},
+      {"mislowered", Kind::mislowered},
   };
   return kinds.at(name);
 }

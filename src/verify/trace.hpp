@@ -69,7 +69,7 @@ enum class Kind : std::uint8_t {
   fallback,          // name: the operation; count
   upload,            // text: the shape; id: the stack of the host code that made that shape
   half_precision,    // name: the type, at its first use on XLA
-  products,          // name: the precision of float32 products on XLA, as the script has set it
+  products,          // name: a float32 one's precision; text: XLA's; certain: torch's is highest
   autocast,          // name: the type; device
   autocast_skipped,  // text: the test for CUDA; certain
   resident,          // name: a role; value: its bytes on the device at the next execution
@@ -84,6 +84,9 @@ enum class Kind : std::uint8_t {
   operation,         // name: one that begins, or empty once it has ended; text: its inputs;
                      // cause: the library's line; with_gradients: it is its gradient
   handed,            // a loader's workers did not start; name: its argument; text: the XLA tensor
+  wide_operation,    // name: a product, FFT or upsampling in 64 bits; text: its type
+  unlowered,         // name: what JAX could not lower for a TPU; text: why; certain
+  mislowered,        // name: a call that torch_xla's lowering for a TPU would get wrong
 };
 
 struct Event {

@@ -18,6 +18,7 @@ from torch.overrides import TorchFunctionMode
 
 from . import imports
 from .activity import Activity, Listener
+from .graph_operations import Operations
 from .patching import Function, around
 from .tensors import HALF_TYPES, call_name, dtype_name, tensors_in, unobserved
 from .trace import Trace, number
@@ -89,6 +90,7 @@ class _Runtime(Listener):
         self.pending = _Pending(trace, xla)
         self._trace = trace
         self._folder = folder
+        self._operations = Operations(trace, xla)
         self._hashes: set[str] = set()
         self._bytes_kept = 0
         self._transfers = 0
@@ -139,6 +141,8 @@ class _Runtime(Listener):
         self.pending.clear()
         is_new = digest not in self._hashes
         self._hashes.add(digest)
+        if is_new:
+            self._operations.record(body, at)
         if is_new and self._bytes_kept < _GRAPH_BYTES_KEPT:
             text = _SCOPE.sub(r" \1", body)
             self._bytes_kept += (self._folder / f"{digest}.hlo").write_text(text)

@@ -36,6 +36,7 @@ def _watch_torch(plan: Plan, trace: Trace, points: Points | None) -> None:
         activity,
         graphs,
         loaders,
+        lowerings,
         noise,
         one_process,
         operations,
@@ -75,6 +76,7 @@ def _watch_torch(plan: Plan, trace: Trace, points: Points | None) -> None:
             seeds.install(0, trace)
         else:
             noise.install(rounding, trace)
+        lowerings.install(trace, points)
         torch_points.install(plan, points, trace, watched)
     else:
         from . import losses

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import inspect
+import os
 import sys
 from typing import Any
+from unittest import mock
 
 import torch
 
@@ -53,8 +55,6 @@ class _Settings(Listener):
         trace, self._trace = self._trace, None
         if trace is None:
             return
-        if (xla := sys.modules.get("_XLAC")) is not None:
-            trace.emit("products", name=xla._xla_get_mat_mul_precision())
         for request in skipped_autocast.find(list(sys.modules.values())):
             at = trace.stack(((request.path, request.line),))
             trace.emit("autocast_skipped", at=at, text=request.condition, certain=request.certain)
@@ -65,6 +65,23 @@ def record_requests(trace: Trace, activity: Activity) -> None:
     activity.listeners.append(_Settings(trace))
 
 
+def _use_full_precision(torch_xla: Any) -> None:
+    """The script still reads back what it has set, so that it takes the paths that it would."""
+    xla = torch_xla._XLAC
+    asked = {"name": xla._xla_get_mat_mul_precision()}
+    xla._xla_set_mat_mul_precision("highest")
+    xla._xla_set_mat_mul_precision = lambda name: asked.update(name=name)
+    xla._xla_get_mat_mul_precision = lambda: asked["name"]
+
+
+def _use_no_compile_cache(torch_xla: Any) -> None:
+    """Its keys omit the precision. The first use settles on a cache, whatever is set afterwards."""
+    xla = torch_xla._XLAC
+    with mock.patch.dict(os.environ, XLA_PERSISTENT_CACHE_PATH=""):
+        xla._xla_get_num_cached_compilation_graph()
+    xla._xla_computation_cache_is_initialized = lambda: False  # `initialize_cache` asserts that.
+
+
 def fix_for_comparison(trace: Trace, *, autocast: bool) -> None:
     """Full-precision products on a TPU, and autocast only if asked for."""
     _wrap_autocast(trace, allowed=autocast)
@@ -73,10 +90,5 @@ def fix_for_comparison(trace: Trace, *, autocast: bool) -> None:
     for switch in ("_set_mkldnn_enabled", "_set_nnpack_enabled"):
         if hasattr(torch._C, switch):
             getattr(torch._C, switch)(False)
-
-    def use_full_precision(torch_xla: Any) -> None:
-        set_precision = torch_xla._XLAC._xla_set_mat_mul_precision
-        set_precision("highest")
-        torch_xla._XLAC._xla_set_mat_mul_precision = lambda _: set_precision("highest")
-
-    imports.when_imported("torch_xla", use_full_precision)
+    imports.when_imported("torch_xla", _use_full_precision)
+    imports.when_imported("torch_xla", _use_no_compile_cache)

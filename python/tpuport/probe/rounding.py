@@ -12,6 +12,7 @@ from torch import Tensor
 
 from .patching import Function, around
 from .tensors import HALF_TYPES, tensors_in
+from .tpu_errors import usual_error
 
 _PRODUCTS = re.compile(r"(add|badd|b)?b?mm|(add)?mv|dot|convolution(_backward)?|.*attention.*")
 # Those that only move, choose or compare are exact everywhere. Scripts rely on that, as in
@@ -24,10 +25,7 @@ _INEXACT = re.compile(
 )
 # In place, these err by the size of what was there, also where the result cancels.
 _ADDING = re.compile(r"add|sub|lerp|adam|sgd|adagrad")
-_EXACT = re.compile(r"relu|pad|replica|_det_ex")
-_EPSILON = torch.finfo(torch.float32).eps
-# A third of the largest errors of a v4 and a v5e, in units of the last place.
-_TPU_ERRORS = {"log": 4030 / 3, "log1p": 4030 / 3, "_log_softmax": 4030 / 3, "tanh": 1365 / 3}
+_EXACT = re.compile(r"relu|hardtanh|pad|replica|_det_ex")
 _POOL = 1 << 18
 
 
@@ -131,16 +129,18 @@ class Rounding:
         share = epsilon / 2
         if x.dtype in HALF_TYPES:  # These are computed in float32, and rounded once.
             share += math.copysign(torch.finfo(x.dtype).eps / 4, share)
-        if self._like_tpu and x.dtype == torch.float32:
-            share += math.copysign(_EPSILON * _TPU_ERRORS.get(_name_of(func), 0), share)
         sizes = (wide.abs() if earlier is None else wide.abs().maximum(earlier)).nan_to_num_(0, 0, 0)
         errors = sizes * share
         if (terms := _terms(func, inputs, x)) > 2:
             # A long sum errs by the size of its terms, also where they cancel.
             errors += sizes.mean() * (epsilon * math.sqrt(terms) / 4)
+        errors *= self._next_noise(x)
+        if self._like_tpu and x.dtype == torch.float32 and (usual := usual_error(_name_of(func))):
+            shared = self._next_noise(x.new_empty(())).sign()
+            errors += sizes * (shared + self._next_noise(x)) * math.copysign(usual, share)
         # A short number, such as a zero or a count, is an exact result.
         is_exact = x == (x.round() if x.dtype in HALF_TYPES else x.bfloat16())
-        x.copy_(wide + errors.masked_fill_(is_exact, 0) * self._next_noise(x))
+        x.copy_(wide + errors.masked_fill_(is_exact, 0))
 
     def _next_noise(self, like: Tensor) -> Tensor:
         self._start = (self._start + 100_003) % _POOL

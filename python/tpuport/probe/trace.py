@@ -50,10 +50,16 @@ class Trace:
         self._started = time.monotonic()
         self._stacks: dict[Stack, int] = {(): 0}
         self._lock = threading.RLock()
+        self._emitted: set[tuple[object, ...]] = set()
 
     def emit(self, event: str, **fields: object) -> None:
         if os.getpid() == self._process:  # Not in a loader's forked worker.
             self.emit_from_any_process(event, **fields)
+
+    def emit_once(self, event: str, **fields: object) -> None:
+        if (key := (event, *fields.items())) not in self._emitted:
+            self._emitted.add(key)
+            self.emit(event, **fields)
 
     def emit_from_any_process(self, event: str, **fields: object) -> None:
         line = json.dumps({"event": event, "time": time.monotonic() - self._started, **fields})

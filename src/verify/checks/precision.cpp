@@ -52,8 +52,9 @@ void check_float32_is_meant(const Evidence& evidence, bool is_narrowed, Result& 
             kUseXlaAutocast));
     return;
   }
-  result.proved.emplace_back(is_narrowed ? "they compute in float32, where the original has float64"
-                                         : "they use no half precision, as the script asks");
+  result.proved.emplace_back(is_narrowed
+                                 ? "they compute in float32, where the original has float64"
+                                 : "their tensors are not in half precision, as the script asks");
 }
 
 void check_first_step(const Evidence& evidence, const std::string& type, Result& result) {

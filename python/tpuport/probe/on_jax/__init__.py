@@ -39,15 +39,25 @@ def _refuse_gpus(bridge: Any) -> None:
 
 def install(plan: Plan, trace: Trace, points: Points | None) -> None:
     def watch(activity: Activity) -> None:
-        from . import compiles, jax_points, numbers, reads
+        import jax
 
+        from . import compiles, for_tpu, jax_points, numbers, reads, rounding
+
+        own_precision = jax.config.jax_default_matmul_precision
         if plan.record == "graphs":
             compiles.install(trace, activity)
+            for_tpu.install(trace, activity)
             reads.install(trace, activity)
         elif points is None:
             numbers.install(trace, activity, plan.jitter)
         else:
             jax_points.install(plan, points, trace, activity, numbers.install(trace, activity, 0))
+        if plan.rounds_products:  # The other runs are compared at the highest precision.
+            jax.config.update("jax_default_matmul_precision", own_precision)
+        if plan.rounds_products or plan.like_tpu:
+            rounding.round_products()
+        if plan.like_tpu:
+            rounding.disturb_functions(plan.jitter_seed)
 
     _when_started(trace, watch)
     imports.when_imported("jax._src.xla_bridge", _refuse_gpus)

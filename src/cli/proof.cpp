@@ -19,7 +19,9 @@ std::vector<Option> data_options(commands::DataOptions& options) {
   return {{"--synthetic", &options.is_synthetic,
            "Make the data up, in the shapes that the last `verify` here recorded"},
           {"--shapes", &options.shapes,
-           "Make it up in these shapes, as in 'float32[B,784], int64[B] in 0..9'"}};
+           "Make it up in these shapes, as in 'float32[B,784], int64[B] in 0..9'"},
+          {"--allow-network", &options.allows_network,
+           "Let the script download. Trackers stay local, but its other uploads are sent"}};
 }
 
 ExitCode exit_code_of(const verify::Result& result) {

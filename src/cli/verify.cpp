@@ -56,6 +56,7 @@ class Verify : public Command {
   /// After a proof on several chips, `fit` is asked about a host's eight.
   [[nodiscard]] std::vector<std::string> next_words(const verify::Result& result) const {
     std::vector<std::string> line = options_.script_line;
+    if (options_.data.allows_network) line.insert(line.begin(), "--allow-network");
     if (options_.fsdp) line.insert(line.begin(), "--fsdp");
     if (options_.chips > 1) line.insert(line.begin(), {"--chip", "v6e-8"});
     return after_proof(result, std::move(line));

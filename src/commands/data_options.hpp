@@ -5,11 +5,12 @@
 
 namespace tpuport::commands {
 
-/// Whether a script's data is made up.
+/// Where a script's data may come from in a trial.
 struct DataOptions {
   bool is_synthetic = false;
   /// Stated by the user, in place of the recorded ones; implies `is_synthetic`.
   std::optional<std::string> shapes;
+  bool allows_network = false;
 };
 
 /// The shapes to make data of; empty for real data. Throws if none is recorded or well stated.

@@ -90,13 +90,13 @@ Parameter run_name() {
   return {.option = "name", .is_required = true, .help = "The run, as the status tool names it"};
 }
 
-Parameters made_up_data() {
-  return {{"--synthetic"}, {"--shapes"}};
+Parameters data_sources() {
+  return {{"--synthetic"}, {"--shapes"}, {"--allow-network"}};
 }
 
 /// For the tools that verify a script.
 Parameters proof() {
-  return Parameters{{"--steps"}, {"--quick-compile"}, {"--time-limit"}} + made_up_data() +
+  return Parameters{{"--steps"}, {"--quick-compile"}, {"--time-limit"}} + data_sources() +
          surroundings();
 }
 
@@ -199,7 +199,7 @@ std::vector<Tool> proving_tools() {
                {"--kv-cache-dtype"},
                {"--max-model-len"},
            } +
-           made_up_data() + surroundings(),
+           data_sources() + surroundings(),
        .inherits = {"--python", "--on"},
        .fields = R"("chips": {"type": "array"})"},
       {.name = "report",

@@ -34,7 +34,12 @@ support::Outcome outcome_in(const fs::path& folder) {
           .output = end_of(folder / "output")};
 }
 
-support::Error lost(const support::Outcome& outcome) {
+support::Error lost(const support::Outcome& outcome, const fs::path& scratch) {
+  if (fs::exists(scratch / "refusal")) {
+    const std::string text = support::read_file(scratch / "refusal");
+    const std::size_t end = text.find('\n');
+    return {text.substr(0, end), text.substr(end + 1)};
+  }
   const auto lines = support::split_lines(support::trim(outcome.output));
   const std::string reason = outcome.signal != 0 ? strsignal(outcome.signal)
                              : lines.empty()     ? fmt::format("exit status {}", outcome.exit_code)
@@ -61,7 +66,9 @@ support::Outcome Starter::wait_for(const fs::path& folder,
   const std::shared_future<support::Outcome> process = process_;  // Each thread needs its own.
   bool is_stopping = false;
   while (!fs::exists(folder / "status")) {
-    if (process.wait_for(kTick) == std::future_status::ready) throw lost(process.get());
+    if (process.wait_for(kTick) == std::future_status::ready) {
+      throw lost(process.get(), folder.parent_path());
+    }
     if (is_stopping || keep_running()) continue;
     is_stopping = true;
     support::write_file(folder / "stop", "");

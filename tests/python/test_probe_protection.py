@@ -10,19 +10,18 @@ import pytest
 
 START = """
 import os, pathlib, shutil, subprocess, sys
-from tpuport.probe import imports, landlock, protection
+from tpuport.probe import imports, trial
 from tpuport.probe.plan import Plan
 
-def refuse(_):
-    raise OSError("no Landlock")
-
 means, folder = sys.argv[1:]
-if means == "python":
-    landlock.allow_writes_only_below = refuse
 plan = Plan("", False, [], folder, folder, {os.path.abspath("model.py"): folder + "/old.py"},
             "graphs", "torch_xla", "real", False, 0.0, 0, namespaces=means == "overlay")
 imports.install()
-if protection.protect_files(plan) != means:
+try:
+    found = trial.survey(plan, pathlib.Path(folder))
+except trial.RefusalError:
+    sys.exit(77)
+if trial.enter(plan, found) != means:
     sys.exit(77)
 Path = pathlib.Path
 """
@@ -60,7 +59,7 @@ def run_protected(tmp_path, repository):
     return run
 
 
-@pytest.mark.parametrize("means", ["overlay", "landlock", "python"])
+@pytest.mark.parametrize("means", ["overlay", "landlock"])
 def test_python_code_reads_back_what_it_wrote(run_protected, means):
     code = """
         import glob, tempfile, model
@@ -91,7 +90,7 @@ def test_python_code_reads_back_what_it_wrote(run_protected, means):
 
 
 @pytest.mark.skipif(not os.access("/dev/shm", os.W_OK), reason="needs /dev/shm")
-@pytest.mark.parametrize("means", ["overlay", "landlock", "python"])
+@pytest.mark.parametrize("means", ["overlay", "landlock"])
 def test_files_in_shared_memory_are_protected_too(run_protected, means):
     with tempfile.NamedTemporaryFile(dir="/dev/shm") as kept:
         code = f"""
@@ -119,12 +118,15 @@ def test_landlock_refuses_writes_of_other_programs(run_protected):
     run_protected("landlock", "assert os.system('echo child > out/last.pt') != 0")
 
 
-def test_without_the_kernel_other_programs_are_refused(run_protected):
+def test_an_old_landlock_is_helped_against_truncation(run_protected):
     code = """
-        try:
-            subprocess.run("echo child > out/last.pt", shell=True)
-        except PermissionError:
-            sys.exit(0)
-        sys.exit(1)
+        import ctypes
+        from tpuport.probe import landlock
+        open(mine := folder + "/mine", "w").close()  # which Landlock lets it change
+        landlock.guards_truncation = lambda: False
+        trial._guard_truncation()
+        libc = ctypes.CDLL(None)
+        assert libc.truncate(mine.encode(), 0) == libc.open(mine.encode(), os.O_TRUNC) == -1
+        open(mine, "w").close()
     """
-    run_protected("python", code)
+    run_protected("landlock", code)

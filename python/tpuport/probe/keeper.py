@@ -8,8 +8,10 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Iterator
 from pathlib import Path
+
+from . import linux
+from .gate import Gate
 
 _POLL_SECONDS = 0.02
 _GRACE_SECONDS = 1
@@ -17,12 +19,8 @@ _MOST_OUTPUT_BYTES = 16 << 20
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-def _children() -> Iterator[int]:
-    for status in Path("/proc").glob("[0-9]*"):
-        with contextlib.suppress(OSError):
-            # "pid (name) state parent ...", where the name may hold anything.
-            if int((status / "stat").read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
-                yield int(status.name)
+def _children() -> list[int]:
+    return [child for child, parent in linux.parents().items() if parent == os.getpid()]
 
 
 def _end_descendants() -> None:
@@ -30,7 +28,7 @@ def _end_descendants() -> None:
     has_ended_any = True
     while has_ended_any:
         has_ended_any = False
-        for child in list(_children()):
+        for child in _children():
             with contextlib.suppress(PermissionError):
                 os.kill(child, signal.SIGKILL)
                 os.waitpid(child, 0)
@@ -58,7 +56,7 @@ def _wait_for(run: int, folder: Path) -> int:
         time.sleep(_POLL_SECONDS)
 
 
-def fork_kept(folder: Path) -> None:
+def fork_kept(folder: Path, gate: Gate | None) -> None:
     """Returns in the run. This process stays as its keeper, and writes `status` last."""
     if sys.platform == "linux":
         # A process group is not enough: a worker may have a session of its own.
@@ -66,7 +64,11 @@ def fork_kept(folder: Path) -> None:
     run = os.fork()
     if run == 0:
         os.setpgid(0, 0)
+        if gate is not None:
+            gate.leave()
         return
+    if gate is not None:
+        gate.keep()
     with contextlib.suppress(OSError):
         os.setpgid(run, run)
     code = _wait_for(run, folder)

@@ -22,14 +22,7 @@ _KEPT_FLAGS = os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC
 
 
 def _enter_namespace() -> None:
-    try:
-        linux.call("unshare", linux.CLONE_NEWNS)
-    except PermissionError:
-        user, group = os.geteuid(), os.getegid()
-        linux.call("unshare", linux.CLONE_NEWUSER | linux.CLONE_NEWNS)
-        Path("/proc/self/setgroups").write_text("deny")
-        Path("/proc/self/uid_map").write_text(f"{user} {user} 1")
-        Path("/proc/self/gid_map").write_text(f"{group} {group} 1")
+    linux.unshare(linux.CLONE_NEWNS)
     linux.call("mount", None, "/", None, linux.MS_REC | linux.MS_PRIVATE, None)
 
 
@@ -115,9 +108,11 @@ class _NewRoot:
             if path.is_relative_to(folder) and path.is_dir():
                 (upper / path.relative_to(folder)).mkdir(parents=True, exist_ok=True)
         layers = f"lowerdir={_escaped(folder)},upperdir={_escaped(upper)},workdir={_escaped(work)}"
-        linux.call(
-            "mount", "overlay", str(self.inside(folder)), "overlay", 0, layers + ",userxattr"
-        )
+        mount = ("mount", "overlay", str(self.inside(folder)), "overlay", 0)
+        try:
+            linux.call(*mount, layers + ",userxattr")
+        except OSError:
+            linux.call(*mount, layers)  # The option came with Linux 5.11; root does without.
 
 
 def _build(scratch: Path) -> _NewRoot:

@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import imports, protection
+from . import imports
 from .plan import Plan
 
 # What an optimizer imports, and the bulk of what torch_xla does. JAX is left to the script, since
@@ -31,12 +31,10 @@ def _cache_bytecode(plan: Plan) -> None:
         sys.dont_write_bytecode = False
 
 
-def prepare(plan: Plan, scratch: Path) -> None:
+def prepare(plan: Plan, scratch: Path, *, has_overlay: bool) -> None:
     _cache_bytecode(plan)
     # Without an overlay, writes are redirected by patches that must precede every import.
-    if plan.framework == "jax" or not (
-        plan.namespaces and protection.can_overlay(scratch / "trial")
-    ):
+    if plan.framework == "jax" or not has_overlay:
         return
     tempfile.tempdir = tempfile.mkdtemp(dir=scratch)
     # Each run meets any fault again, and reports it.

@@ -3,31 +3,30 @@
 from __future__ import annotations
 
 import os
-import shutil
+import re
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from . import landlock, overlay, redirect
-
-if TYPE_CHECKING:
-    from .plan import Plan
+from . import landlock, linux, overlay, redirect
 
 
 def can_overlay(scratch: Path) -> bool:
-    """Tries in a fork, since there is no way back out."""
-    process = os.fork()
-    if process == 0:
-        try:
-            overlay.enter(scratch, [])
-            os._exit(0)
-        finally:
-            os._exit(1)
-    return os.waitpid(process, 0)[1] == 0
+    return linux.succeeds(lambda: overlay.enter(scratch, []))
+
+
+def files_in_shared_memory() -> list[str]:
+    """Folders and files with an extension; the system's own shared memory has neither."""
+    return [
+        str(path)
+        for path in Path("/dev/shm").glob("*")
+        if os.access(path, os.W_OK)
+        and not path.name.startswith(("sem.", "."))
+        and (path.is_dir() or re.search(r"\.[A-Za-z]\w*$", path.name))
+    ]
 
 
 def confine(folder: Path, writable: list[Path], *, namespaces: bool) -> str:
-    """Keeps later writes in `folder`, but those below `writable`. Returns the means used."""
+    """Keeps later writes in `folder`, but those below `writable`. Returns the means, if any."""
     writable = [folder, *writable]
     if namespaces:
         try:
@@ -41,20 +40,7 @@ def confine(folder: Path, writable: list[Path], *, namespaces: bool) -> str:
     os.environ["TMPDIR"] = tempfile.tempdir = str(folder / "tmp")
     try:
         landlock.allow_writes_only_below([*writable, Path("/dev"), Path("/proc")])
-        protection = "landlock"
     except OSError:
-        redirect.refuse_child_programs()
-        protection = "python"
+        return ""
     redirect.enter(str(folder / "shadow"), [str(path) for path in writable])
-    return protection
-
-
-def protect_files(plan: Plan) -> str:
-    """Returns the means used: "overlay", "landlock" or "python"."""
-    folder, bytecode = Path(plan.folder).resolve(), Path(plan.bytecode).resolve()
-    shared = [Path(plan.handover).resolve()] if plan.handover else []
-    protection = confine(folder, [bytecode, *shared], namespaces=plan.namespaces)
-    for path, contents in plan.replaced.items():
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        shutil.copyfile(contents, path)
-    return protection
+    return "landlock"

@@ -8,7 +8,6 @@ import errno
 import io
 import os
 import shutil
-import sys
 import tokenize
 from collections.abc import Iterator
 from importlib.machinery import SourceFileLoader
@@ -18,7 +17,6 @@ from . import imports
 from .patching import Function, around
 
 _WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
-_SPAWN_EVENTS = {"subprocess.Popen", "os.system", "os.exec", "os.posix_spawn"}
 
 
 def _error(code: int, path: object) -> OSError:
@@ -220,16 +218,6 @@ def _redirect_safetensors(shadow: Shadow, safetensors: Any) -> None:
     @around(safetensors, "safe_open")
     def load(original: Function, filename: Any, *args: Any, **kwargs: Any) -> Any:
         return original(shadow.to_read(filename), *args, **kwargs)
-
-
-def refuse_child_programs() -> None:
-    """For when nothing could keep them from writing."""
-
-    def audit(event: str, _: tuple[Any, ...]) -> None:
-        if event in _SPAWN_EVENTS:
-            raise PermissionError("tpuport cannot protect your files from another program here")
-
-    sys.addaudithook(audit)
 
 
 def enter(root: str, writable: list[str]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from concurrent.futures import Future
 from types import SimpleNamespace
@@ -17,10 +18,21 @@ _SETTINGS = {
     "NEPTUNE_MODE": "debug",
     "CLEARML_OFFLINE_MODE": "1",
     "SWANLAB_MODE": "disabled",
+    "MLFLOW_ALLOW_FILE_STORE": "true",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     # A plot's window would wait for someone to close it.
     "MPLBACKEND": "Agg",
 }
+# The arguments that would win over those settings: a module, its function or class, and theirs.
+_ARGUMENTS: list[tuple[str, str, dict[str, object]]] = [
+    ("wandb", "init", {"mode": "disabled"}),
+    ("swanlab", "init", {"mode": "disabled"}),
+    ("neptune", "Run", {"mode": "debug"}),
+    ("comet_ml", "start", {"online": False}),
+    ("comet_ml", "Experiment", {"disabled": True}),
+    ("comet_ml", "ExistingExperiment", {"disabled": True}),
+]
 _HUB_WRITES = (
     "create_branch",
     "create_commit",
@@ -39,13 +51,54 @@ _HUB_WRITES = (
 )
 
 
-def _disable_wandb(wandb: Any) -> None:
-    # An argument would win over the environment.
-    @around(wandb, "init")
-    def init(original: Function, *args: Any, **kwargs: Any) -> Any:
-        return original(*args, **{**kwargs, "mode": "disabled"})
+def _force(name: str, forced: dict[str, object], module: Any) -> None:
+    def call(original: Function, *args: Any, **kwargs: Any) -> Any:
+        return original(*args, **{**kwargs, **forced})
 
-    around(wandb, "login")(lambda *_, **__: True)
+    if isinstance(target := getattr(module, name, None), type):
+        around(target, "__init__")(call)
+    elif target is not None:
+        around(module, name)(call)
+
+
+def _skip_login(tracker: Any) -> None:
+    tracker.login = lambda *_, **__: True
+
+
+def _keep_mlflow_local(store: str) -> None:
+    """Every client gets its store from one of two registries, whatever address it was given."""
+
+    def redirect(name: str, module: Any) -> None:
+        around(getattr(module, name), "get_store")(
+            lambda original, registry, *_, **__: original(registry, store)
+        )
+
+    def keep_address(mlflow: Any) -> None:
+        around(mlflow, "set_tracking_uri")(lambda original, *_, **__: original(store))
+
+    def adapt_files(module: Any) -> None:
+        @around(module.FileStore, "create_experiment")
+        def create(original: Function, files: Any, name: str, *_: Any, **__: Any) -> Any:
+            return original(files, name)  # without a bucket for its artifacts
+
+        @around(module.FileStore, "get_experiment")
+        def get(original: Function, files: Any, experiment_id: Any) -> Any:
+            """The script may know one of the server's by its number."""
+            if experiment_id is not None and not files._has_experiment(
+                number := str(experiment_id)
+            ):
+                files._create_experiment_with_id(number, number, None, [])
+            return original(files, experiment_id)
+
+    for package, name in (
+        ("_tracking_service", "TrackingStoreRegistry"),
+        ("_model_registry", "ModelRegistryStoreRegistry"),
+    ):
+        imports.when_imported(
+            f"mlflow.tracking.{package}.registry", functools.partial(redirect, name)
+        )
+    imports.when_imported("mlflow.store.tracking.file_store", adapt_files)
+    imports.when_imported("mlflow", keep_address)
 
 
 def _drop_pushes(hub: Any) -> None:
@@ -67,10 +120,10 @@ def _drop_pushes(hub: Any) -> None:
 def switch_off(scratch: str) -> None:
     store = "file://" + os.path.join(scratch, "mlruns")
     os.environ.update(_SETTINGS, MLFLOW_TRACKING_URI=store)
-
-    def keep_mlflow_local(mlflow: Any) -> None:
-        around(mlflow, "set_tracking_uri")(lambda original, *_, **__: original(store))
-
-    imports.when_imported("wandb", _disable_wandb)
-    imports.when_imported("mlflow", keep_mlflow_local)
+    os.environ.pop("MLFLOW_RUN_ID", None)
+    for module, name, forced in _ARGUMENTS:
+        imports.when_imported(module, functools.partial(_force, name, forced))
+    for module in ("wandb", "swanlab"):
+        imports.when_imported(module, _skip_login)
+    _keep_mlflow_local(store)
     imports.when_imported("huggingface_hub.hf_api", _drop_pushes)

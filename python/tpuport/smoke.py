@@ -18,7 +18,6 @@ import importlib
 import math
 import multiprocessing
 import os
-import re
 import runpy
 import signal
 import statistics
@@ -254,17 +253,6 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
-def files_in_shared_memory() -> list[str]:
-    """Folders and files with an extension; the system's own shared memory has neither."""
-    return [
-        str(path)
-        for path in Path("/dev/shm").glob("*")
-        if os.access(path, os.W_OK)
-        and not path.name.startswith(("sem.", "."))
-        and (path.is_dir() or re.search(r"\.[A-Za-z]\w*$", path.name))
-    ]
-
-
 def refuse(cause: str) -> NoReturn:
     print(f"Not run: {TARGET} could overwrite your files, since {cause}.", file=sys.stderr)
     print(f"{HOW_TO_OVERLAY} Or pass --unprotected where no file matters.", file=sys.stderr)
@@ -276,7 +264,7 @@ def protect_files(scratch: Path, options: argparse.Namespace) -> str:
     protection = helper("protection")
     may_try = not os.environ.get("TPUPORT_NO_NAMESPACES")
     namespaces = may_try and protection.can_overlay(scratch / "trial")
-    exposed = files_in_shared_memory()
+    exposed = protection.files_in_shared_memory()
     means: str = protection.confine(scratch, options.writable, namespaces=namespaces)
     if means == "overlay":
         return means

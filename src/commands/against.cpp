@@ -29,6 +29,7 @@ verify::ScriptLine parse_original(const std::string& line, const verify::ScriptL
   verify::ScriptLine script = verify::parse_script_line(words);
   if (words.size() == 1) script.arguments = rewrite.arguments;
   script.synthetic_shapes = rewrite.synthetic_shapes;
+  script.allows_network = rewrite.allows_network;
   return script;
 }
 

@@ -181,6 +181,7 @@ fit::Result fit(const FitOptions& options, const support::Progress& progress) {
   }
   verify::ScriptLine script = verify::parse_script_line(options.script_line);
   script.synthetic_shapes = synthetic_shapes(options.data);
+  script.allows_network = options.data.allows_network;
   const fs::path root = project::find_root(script.anchor());
   script.stack = options.stack
                      ? *options.stack

@@ -47,6 +47,7 @@ Subject subject_of(const VerifyOptions& options) {
         "{} {}", kQuickCompileFlags, support::environment_variable("XLA_FLAGS").value_or(""));
   }
   script.synthetic_shapes = synthetic_shapes(options.data);
+  script.allows_network = options.data.allows_network;
   const std::filesystem::path root = project::find_root(script.anchor());
   const env::Stack stack = env::stack_to_trace(script.target, script.is_module, root);
   script.stack = env::local_stack(stack);

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "verify/network.hpp"
+
 namespace tpuport::fit {
 namespace {
 
@@ -61,6 +63,9 @@ std::optional<Obstacle> Capture::find_obstacle() const {
     return Obstacle{"the script has a process for each chip, and cannot be captured as a whole",
                     trace.locate(run_.failure->at),
                     "Size it for one chip, as in --chip v6e: each process needs that much."};
+  }
+  if (const auto offline = verify::missed_network(run_); offline && !has_steady_steps()) {
+    return Obstacle{offline->message, offline->location, offline->help};
   }
   if (run_.failure && !has_steady_steps()) {
     return Obstacle{

@@ -75,6 +75,10 @@ std::string after_proof(const Json& proof) {
     return "Nothing is proved. Remove the obstacle that the findings name, and verify again.";
   if (status == "failed")
     return "Mend the first failure (explain gives its manual), and verify again.";
+  if (member(member(proof, "reference"), "program") == "ported") {
+    return "It passed against itself only, not the original; `reference.reason` says why. Tell "
+           "the user so, and check in the diff that the maths is unchanged. Then call fit.";
+  }
   if (!member(proof, "findings").empty())
     return "It passed. The warnings cost speed on a TPU: mend them, or tell the user of them.";
   return "Review the diff. Then call fit with the script at its real size.";

@@ -34,8 +34,9 @@ Html verdict(const Review& review) {
                                  proof.is_synthetic ? ", on made-up data" : "")
                           : Html("{}.", prose(faults.front().message));
   constexpr std::array kWords = {"Passed", "Failed", "Inconclusive"};
-  return Html(R"(<p id="verdict" class="{}"><b>{} on {}.</b> {}</p>)", status_name(proof.status),
-              kWords.at(std::to_underlying(proof.status)), proof.device, reason);
+  return Html(R"(<p id="verdict" class="{}"><b>{} on {}{}.</b> {}</p>)", status_name(proof.status),
+              kWords.at(std::to_underlying(proof.status)), proof.device, limit_of_pass(proof),
+              reason);
 }
 
 Html tile(std::string_view label, std::string_view figure, std::string_view basis) {

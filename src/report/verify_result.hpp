@@ -18,6 +18,9 @@ std::string verify_summary(const verify::Result& result, support::Painter paint)
 /// To the seven digits of a float32; a dash if there is none.
 std::string loss_cell(std::optional<double> loss);
 
+/// What must follow "Passed" if the port was its own reference; else empty.
+std::string limit_of_pass(const verify::Result& result);
+
 std::string_view status_name(verify::Status status);
 
 Json verify_json(const verify::Result& result);

@@ -57,11 +57,20 @@ std::string section(std::string_view heading, const std::vector<finding::Finding
                      support::trim(code_frames(findings, paint)));
 }
 
+std::string own_reference(const verify::Result& result) {
+  if (result.reference_is_original) return "";
+  return fmt::format(
+      "The reference is this script itself on the CPU, not the original, since {}.\n"
+      "So a change that the port made to the maths cannot show.\n\n",
+      support::printable(result.reference_reason));
+}
+
 std::string conditions(const verify::Result& result) {
-  std::string text = result.reference_is_original
-                         ? "The reference is the original, on the CPU.\n"
-                         : fmt::format("The reference is this script on the CPU, since {}.\n",
-                                       support::printable(result.reference_reason));
+  std::string text;
+  if (result.reference_is_original) {
+    text = fmt::format("The reference is the original, on the CPU{}.\n",
+                       result.reference_reason.empty() ? "" : ", as it runs without a GPU");
+  }
   if (result.shapes.size() > kLongestShapes && !result.is_synthetic) {
     text += "The data's shapes are kept for --synthetic; --output-format json gives them.\n";
   } else if (!result.shapes.empty()) {
@@ -74,11 +83,6 @@ std::string conditions(const verify::Result& result) {
     text +=
         "This machine allows no overlay: Python's writes were redirected, and all others "
         "refused.\n";
-  } else if (result.protection == "python") {
-    text +=
-        "This machine allows no overlay: Python's writes were redirected and other programs "
-        "refused,\n"
-        "but files that a C library writes by itself were not protected.\n";
   }
   return text;
 }
@@ -89,7 +93,8 @@ std::string verdict(const verify::Result& result, Painter paint) {
                               : ", with " + support::count_of(result.warnings.size(), "warning");
   switch (result.status) {
     case verify::Status::passed:
-      return fmt::format("{} on {}{}.\n", paint(Style::green, "Passed"), result.device, warnings);
+      return fmt::format("{} on {}{}{}.\n", paint(Style::green, "Passed"), result.device, warnings,
+                         support::printable(limit_of_pass(result)));
     case verify::Status::failed:
       return fmt::format("{} on {}: {}{}.\n", paint(Style::red, "Failed"), result.device,
                          support::count_of(result.failures.size(), "fault"), warnings);
@@ -105,8 +110,13 @@ std::string loss_cell(std::optional<double> loss) {
   return loss ? fmt::format("{:#.7g}", *loss) : "-";
 }
 
+std::string limit_of_pass(const verify::Result& result) {
+  if (result.reference_is_original || result.status != verify::Status::passed) return "";
+  return ", but only against itself on the CPU, since " + result.reference_reason;
+}
+
 std::string verify_text(const verify::Result& result, Painter paint) {
-  return step_table(result, paint) + function_list(result, paint) +
+  return own_reference(result) + step_table(result, paint) + function_list(result, paint) +
          bullet_list("Proved", result.proved, paint) +
          bullet_list("Not reached", result.not_reached, paint) +
          bullet_list("Not compared", result.not_compared, paint) +

@@ -34,6 +34,10 @@ bool check_completion(const Evidence& evidence, Result& result);
 /// Likewise for the runs that are compared.
 bool check_comparable(const Evidence& evidence, const Comparison& comparison, Result& result);
 
+// original.cpp
+extern const finding::Rule kUnusedOriginal;
+void check_original(const Reference& source, Result& result);
+
 // device.cpp
 extern const finding::Rule kNotOnXla;
 bool is_off_xla(const Timeline& timeline);

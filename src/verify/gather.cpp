@@ -7,6 +7,7 @@
 #include <future>
 #include <mutex>
 #include <tuple>
+#include <thread>
 #include <utility>
 
 #include "support/process.hpp"
@@ -146,7 +147,7 @@ class Gatherer {
     }
     Lockstep runs = run_in_lockstep(
         probe_, reference_plan(evidence_), std::move(followers),
-        [&](const Run& run) { return successor(evidence_.source, run).has_value(); });
+        [&](const Run& run) { return successor_after(run).has_value(); });
     if (turn_to_successor(runs.reference)) return false;
     evidence_.reference = std::move(runs.reference);
     evidence_.port = std::move(runs.followers[0]);
@@ -155,8 +156,16 @@ class Gatherer {
     return true;
   }
 
-  bool turn_to_successor(const Run& reference) {
+  /// An original that ends without a step has done its whole job, if the port makes none either.
+  std::optional<Reference> successor_after(const Run& reference) const {
     auto next = successor(evidence_.source, reference);
+    if (!next || reference.failure) return next;
+    while (state_ == State::running) std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    return Timeline(evidence_.as_is.trace).steps().empty() ? std::nullopt : next;
+  }
+
+  bool turn_to_successor(const Run& reference) {
+    auto next = successor_after(reference);
     if (!next) return false;
     if (!next->is_original)
       progress_(fmt::format("{}, so the reference is the ported script on the CPU", next->reason));

@@ -7,6 +7,7 @@
 
 #include "verify/checks.hpp"
 #include "verify/counts.hpp"
+#include "verify/network.hpp"
 #include "verify/observations.hpp"
 #include "verify/shapes.hpp"
 
@@ -93,6 +94,8 @@ Result judge(const Evidence& evidence) {
   result.shapes = recorded_shapes(evidence.as_is.trace);
   add_measurements(evidence, result);
   run_checks(evidence, result);
+  check_network(evidence.as_is, result);
+  check_original(evidence.source, result);
   for (const Event& line : evidence.as_is.trace.all(Kind::ran))
     result.lines_run.insert({line.name, static_cast<std::uint32_t>(line.count)});
   // The rules that take evidence are for PyTorch.

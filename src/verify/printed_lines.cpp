@@ -59,6 +59,15 @@ std::string quote(const Event& line) {
                      support::count_characters(text) > kLongestQuote ? "..." : "");
 }
 
+/// Whether the script had just read something that was made up about its GPU.
+bool tells_of_gpu(const Trace& reference, const Event& line) {
+  for (std::size_t i = reference.position_of(line); i-- > 0;) {
+    const Event& event = reference.events()[i];
+    if (event.kind != Kind::printed) return event.kind == Kind::gpu_query && !event.name.empty();
+  }
+  return false;
+}
+
 class LineComparer {
  public:
   LineComparer(const Evidence& evidence, const Allowances& allowances, std::size_t settled,
@@ -98,6 +107,7 @@ class LineComparer {
         !reference.points().empty() && pattern.first.empty() &&
         reference.position_of(*expected.back().event) < reference.points().front().position;
     if (!is_repeatable || is_about_setup || is_about_machine(line.text)) return false;
+    if (own.empty() && tells_of_gpu(reference, line)) return false;
     if (pattern.first.empty() && !must_match_closely(evidence_)) {
       result_.left_out.insert(
           fmt::format("lines like {}, which the port prints at other times", quote(line)));
@@ -118,6 +128,13 @@ class LineComparer {
   [[nodiscard]] bool is_result(const Pattern& pattern, std::span<const Line> expected,
                                std::size_t column) const {
     if (expected.front().numbers[column].is_about_machine) return false;
+    const auto is_as_first = [&](const Line& line) {
+      return gap(line.numbers[column], expected.front().numbers[column]) == 0;
+    };
+    if (tells_of_gpu(evidence_.reference.trace, *expected.front().event) &&
+        std::ranges::all_of(expected, is_as_first)) {
+      return false;
+    }
     const auto again = find(again_, pattern);
     const std::size_t count = std::min(again.size(), expected.size());
     std::size_t unsteady = 0;

@@ -182,6 +182,7 @@ std::string Probe::plan_text(const Plan& plan, const fs::path& folder) const {
       {"record", recording(plan)},
       {"framework", env::stack_name(script_.stack)},
       {"torch_xla", on_xla ? "real" : (plan.backend == Backend::cpu ? "hidden" : "stand-in")},
+      {"gpu", plan.gpu == Gpu::none ? "" : (plan.gpu == Gpu::shown ? "shown" : "on demand")},
       {"autocast", plan.autocast},
       {"jitter", plan.rounding.jitter},
       {"jitter_seed", plan.rounding.seed},
@@ -200,6 +201,7 @@ std::string Probe::plan_text(const Plan& plan, const fs::path& folder) const {
       {"environment", environment(plan)},
       {"legs", legs_json(plan.legs, folder)},
       {"namespaces", !support::environment_variable("TPUPORT_NO_NAMESPACES")},
+      {"network", script_.allows_network},
   };
   return document.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }

@@ -30,6 +30,15 @@ enum class Backend : std::uint8_t {
   cpu_with_stand_in,
 };
 
+/// What a run on the CPU finds of a GPU; see probe/gpu.
+enum class Gpu : std::uint8_t {
+  none,
+  /// What it demands of one is done on the CPU, but if it asks, there is none.
+  on_demand,
+  /// If it asks, there is one too.
+  shown,
+};
+
 /// One start of the script, for the proof of resuming. Steps are backward passes.
 struct Leg {
   /// It is ended at this step.
@@ -83,6 +92,7 @@ struct Meeting {
 /// What one run does; probe/plan.py is its other half.
 struct Plan {
   Backend backend = Backend::xla;
+  Gpu gpu = Gpu::none;
   /// Shares random numbers and reads tensors, in place of watching the graphs as they are.
   bool compares = false;
   /// Records only the losses, and what tells why those of two programs differ.

@@ -6,6 +6,7 @@
 #include "port/originals.hpp"
 #include "support/error.hpp"
 #include "support/text.hpp"
+#include "verify/network.hpp"
 
 namespace tpuport::verify {
 namespace {
@@ -50,48 +51,73 @@ Replacements given_original(const ScriptLine& script, const fs::path& given) {
   return replaced;
 }
 
-std::optional<std::string> reason_to_replace(const Run& original) {
+/// What the original lacks here, even with CUDA mapped to the CPU.
+std::optional<std::string> unmet_need(const Run& run) {
   static const RE2 gpu_package(
-      "No module named '(?:apex|flash_attn|xformers|bitsandbytes|triton|cupy)");
-  const auto& failure = original.failure;
-  if (needs_cuda(original) || (failure && RE2::PartialMatch(failure->text, gpu_package))) {
-    return "the original needs CUDA";
+      R"(No module named '((?:apex|flash_attn|xformers|bitsandbytes|triton|cupy|deepspeed|)"
+      R"(transformer_engine|mamba_ssm|pynvml)\b|[\w.]*(?:cuda|nvidia)\w*))");
+  static const RE2 gpu_driver(R"(active drivers|\b[Tt]riton\b)");
+  if (!run.failure) return std::nullopt;
+  if (std::string package; RE2::PartialMatch(run.failure->text, gpu_package, &package)) {
+    return fmt::format("the original needs {}", package);
   }
-  if (failure && RE2::PartialMatch(failure->text, "No module named 'torch_xla")) {
-    return "the original needs torch_xla";
+  if (!needs_cuda(run) && !RE2::PartialMatch(run.failure->text, gpu_driver)) return std::nullopt;
+  return fmt::format("the original needs a real GPU ({})", describe(*run.failure));
+}
+
+/// As one does that starts a process for each GPU, or finds too few.
+bool leaves_at_once(const Run& run) {
+  const bool leaves = run.failure ? run.failure->name == "SystemExit" : run.trace.is_over();
+  return leaves && Timeline(run.trace).steps().empty();
+}
+
+/// A script that asked whether there is a GPU may run if it is told the opposite.
+bool may_have_another_path(const Run& run) {
+  if (!run.failure || run.trace.first(Kind::gpu_query) == nullptr || missed_network(run)) {
+    return false;
   }
-  const bool leaves = failure ? failure->name == "SystemExit" : original.trace.is_over();
-  if (leaves && Timeline(original.trace).steps().empty()) {
-    return "the original exits before its first step";
-  }
-  return std::nullopt;
+  return unmet_need(run) || Timeline(run.trace).finished_steps() == 0;
+}
+
+Reference with_other_answer(Reference reference, const Run& run) {
+  const bool was_shown = reference.gpu == Gpu::shown;
+  reference.gpu = was_shown ? Gpu::on_demand : Gpu::shown;
+  reference.reason = !was_shown ? ""
+                                : unmet_need(run).value_or(fmt::format(
+                                      "the original dies there ({})", describe(*run.failure)));
+  reference.earlier = run;
+  return reference;
 }
 
 }  // namespace
 
 Plan Reference::plan() const {
-  return {.backend = is_original ? Backend::cpu : Backend::cpu_with_stand_in,
+  return {.backend = is_original && !needs_stand_in ? Backend::cpu : Backend::cpu_with_stand_in,
+          .gpu = is_original ? gpu : Gpu::none,
           .compares = true,
           .replaced = replaced};
 }
 
 Reference choose_reference(const ScriptLine& script, const std::optional<fs::path>& given) {
+  Reference original{.is_original = true, .is_named = given.has_value()};
+  if (given) original.replaced = given_original(script, *given);
   if (script.plays_several()) {
-    return {.reason = "the original needs several processes for the torchrun line's batch"};
+    return {.reason = "the original needs several processes for the torchrun line's batch",
+            .is_named = original.is_named};
   }
-  if (given)
-    return {.is_original = true, .replaced = given_original(script, *given), .is_named = true};
-  Replacements replaced;
+  // A PyTorch port takes the GPU's branches on XLA. A JAX port sees the CPU that it is tried on.
+  if (script.stack != env::Stack::jax) original.gpu = Gpu::shown;
+  if (given) return original;
   for (const port::OriginalFile& file : port::original_files(script.anchor())) {
     if (!file.copy) continue;
     if (file.edited_since) {
       return {.reason =
                   fmt::format("{} was edited after the port", support::display_path(file.path))};
     }
-    replaced[file.path] = *file.copy;
+    original.replaced[file.path] = *file.copy;
   }
-  if (replaced.empty()) return {.reason = "no original is at hand"};
-  return {.is_original = true, .replaced = replaced};
+  if (original.replaced.empty()) return {.reason = "no original is at hand"};
+  return original;
 }
 
 bool needs_cuda(const Run& run) {
@@ -112,9 +138,27 @@ bool needs_cuda(const Run& run) {
 }
 
 std::optional<Reference> successor(const Reference& reference, const Run& run) {
-  if (!reference.is_original || (reference.is_named && !run.failure)) return std::nullopt;
-  const auto reason = reason_to_replace(run);
-  return reason ? std::optional(Reference{.reason = *reason}) : std::nullopt;
+  if (!reference.is_original) return std::nullopt;
+  if (run.failure && run.failure->text.contains("No module named 'torch_xla") &&
+      !reference.needs_stand_in) {
+    Reference next = reference;
+    next.needs_stand_in = true;
+    next.gpu = Gpu::on_demand;
+    return next;
+  }
+  if (!reference.earlier && may_have_another_path(run)) return with_other_answer(reference, run);
+
+  // One that was told of no GPU, and refuses to go on, has said nothing new.
+  const bool has_refused = reference.earlier && reference.gpu == Gpu::on_demand &&
+                           (needs_cuda(run) || leaves_at_once(run));
+  const Run& telling = has_refused ? *reference.earlier : run;
+  std::optional<std::string> reason = unmet_need(telling);
+  if (!reason && leaves_at_once(telling) && (telling.failure || !reference.is_named)) {
+    reason = "the original exits before its first step";
+  }
+  if (reason) return Reference{.reason = *reason, .is_named = reference.is_named};
+  // It is broken for a cause of its own, which its first path shows.
+  return has_refused ? std::optional(with_other_answer(reference, run)) : std::nullopt;
 }
 
 }  // namespace tpuport::verify

@@ -11,11 +11,18 @@ namespace tpuport::verify {
 /// The program that a port is compared with, on the CPU.
 struct Reference {
   bool is_original = false;
-  /// Why it is the ported script itself, such as "the original needs CUDA".
+  /// Why it is the ported script itself, such as "no original is at hand"; or, for the original,
+  /// why its path for a GPU is not taken.
   std::string reason;
   Replacements replaced;
-  /// Whether the user named it. Then nothing may take its place.
+  /// Whether the user named an original. Then no other reference gives a pass.
   bool is_named = false;
+  /// What the original finds of a GPU.
+  Gpu gpu = Gpu::on_demand;
+  /// Whether the original imports torch_xla itself.
+  bool needs_stand_in = false;
+  /// How the original died when it was given the other answer about a GPU, if it was.
+  std::optional<Run> earlier;
 
   [[nodiscard]] Plan plan() const;
 };

@@ -63,9 +63,9 @@ struct Result {
   /// "XLA:CPU" or "TPU".
   std::string device;
   bool reference_is_original = false;
-  /// Why the reference is the ported script, if it is.
+  /// Why the reference is the ported script, or the original without a GPU, if it is.
   std::string reference_reason;
-  /// How the user's files were kept safe: "overlay", "landlock" or "python".
+  /// How the user's files were kept safe: "overlay" or "landlock".
   std::string protection;
   /// Of the script's data, in the notation of shapes.hpp.
   std::string shapes;

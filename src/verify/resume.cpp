@@ -8,6 +8,7 @@
 
 #include "support/text.hpp"
 #include "verify/checks.hpp"
+#include "verify/network.hpp"
 #include "verify/probe.hpp"
 #include "verify/written_files.hpp"
 
@@ -88,6 +89,10 @@ class Judge {
       const Run died{.trace = whole_.trace,
                      .failure = Failure{error->name, error->text, error->at}};
       if (!check_launch(died, result_.findings)) return false;
+      if (auto offline = missed_network(died)) {
+        result_.findings.push_back(*std::move(offline));
+        return false;
+      }
       result_.findings.push_back(fault(
           kAlreadyBroken, whole_.trace, error->at,
           fmt::format("the script dies without any interruption: {}", error_of(whole_, *error)),

@@ -9,6 +9,7 @@
 #include "support/text.hpp"
 #include "verify/checks.hpp"
 #include "verify/judge.hpp"
+#include "verify/network.hpp"
 
 namespace tpuport::verify {
 
@@ -94,6 +95,10 @@ class Judge {
   bool has_losses(const LossRun& side, std::string_view name) {
     const Run& run = side.run();
     if (side.steps() >= evidence_.steps) return true;
+    if (auto offline = missed_network(run)) {
+      result_.obstacles.push_back(*std::move(offline));
+      return false;
+    }
     if (run.failure) {
       return obstruct(kAlreadyBroken, side, run.failure->at,
                       fmt::format("{} dies in the comparison: {}", name, describe(*run.failure)),

@@ -15,6 +15,7 @@ RewriteEvidence gather_for_rewrite(Probe& rewrite, Probe& original, std::size_t 
   const auto run = [&](Probe& probe, Backend backend, double jitter) {
     return probe.run(
         {.backend = backend,
+         .gpu = backend == Backend::xla ? Gpu::none : Gpu::on_demand,
          .compares = evidence.shares_draws,
          .only_losses = true,
          .rounding = {.jitter = jitter}},

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "verify/checks.hpp"
+#include "verify/network.hpp"
 #include "verify/resume.hpp"
 #include "verify/rewrite.hpp"
 
@@ -16,6 +17,7 @@ std::span<const finding::Rule* const> rules() {
       &kInexactResume,      &kNotSplit,     &kUnprovenSpread, &kUnfaithfulRewrite, &kNothingShared,
       &kOversizedGraph,
       &kRefusedByTpu,       &kWrongOnTpu,  &kRoundedToBfloat16,
+&kNeedsNetwork, &kUnusedOriginal,
   };
   return kRules;
 }

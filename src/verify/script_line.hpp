@@ -20,6 +20,8 @@ struct ScriptLine {
   std::map<std::string, std::string> environment;
   /// If not empty, data of these shapes replaces the script's own. See shapes.hpp.
   std::string synthetic_shapes;
+  /// Whether its trials may reach the network.
+  bool allows_network = false;
   /// torch_xla or JAX.
   env::Stack stack = env::Stack::torch_xla;
   /// How many devices share the work, and whether they share the weights too.

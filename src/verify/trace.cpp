@@ -37,6 +37,8 @@ void require_whole_numbers(const json& value, int depth = 0) {
 Kind kind_named(const std::string& name) {
   static const std::map<std::string, Kind> kinds = {
       {"protection", Kind::protection},
+      {"network", Kind::network},
+      {"gpu_query", Kind::gpu_query},
       {"end", Kind::end},
       {"error", Kind::error},
       {"ported", Kind::ported},

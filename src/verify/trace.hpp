@@ -42,6 +42,8 @@ using StackId = int;
 /// The comments name the fields of Event that each kind uses, beside `time` and `at`.
 enum class Kind : std::uint8_t {
   protection,        // name: how the user's files are protected
+  network,           // without a name, it was closed; name: a host that the script tried to reach
+  gpu_query,         // the original asked whether there is a GPU; name: a made-up fact about it
   end,               //
   error,             // name: the exception's type; text; cause: the library's line
   ported,            // the script has imported anydevice

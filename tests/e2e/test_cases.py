@@ -79,7 +79,7 @@ def test_the_port_is_proved_and_as_lean_as_the_best(
     code, result = tpuport.json("verify", "--python", xla_python, script.name)
 
     assert (code, result["status"]) == (0, "passed"), str(result["findings"])
-    assert result["reference"]["program"] == ("ported" if name in DEMAND_CUDA else "original")
+    assert result["reference"]["program"] == "original"
     compiles, executions, transfers = BEST_COUNTS[name]
     if not is_unsafe:
         executions, transfers = EXACT_COUNTS.get(name, (executions, transfers))

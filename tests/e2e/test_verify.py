@@ -250,7 +250,7 @@ def test_sampler_with_barriers_passes_on_its_outputs(verify):
     text = naive("flow_sampler", ("model(x, t)\n", "model(x, t)\n        torch_xla.sync()\n"))
     result = verify(text, "--original", CASES / "flow_sampler.py")
     assert_passes(result)
-    assert result["reference"] == {"program": "ported", "reason": "the original needs CUDA"}
+    assert result["reference"] == {"program": "original", "reason": ""}
     assert (result["totals"]["compiles"], result["per_step"]["executions"]) == (2, 1)
     assert any("outputs equal" in claim for claim in result["proved"])
 
@@ -333,7 +333,10 @@ def test_text_report_has_the_table_the_limits_and_the_next_command(tpuport, xla_
     assert result.returncode == 0, result.stdout
     assert re.search(r"^ +3 +[\d.]+ +[\d.]+ +0 +1 +0 +0 +\d+$", result.stdout, re.MULTILINE)
     assert "Not reached\n  - evaluation\n  - saving\n" in result.stdout
-    assert result.stdout.endswith("Passed on XLA:CPU.\nNext: tpuport fit train.py --steps 'a b'\n")
+    assert result.stdout.endswith(
+        "Passed on XLA:CPU, but only against itself on the CPU, since no original is at hand.\n"
+        "Next: tpuport fit train.py --steps 'a b'\n"
+    )
     assert "step 3 of 3" in result.stderr
 
 

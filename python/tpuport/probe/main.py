@@ -11,12 +11,12 @@ from . import (
     capture,
     compiler,
     extensions,
+    gpu,
     imports,
     legs,
     lines_run,
     lockstep,
     on_jax,
-    protection,
     script,
     seeds,
     shapes,
@@ -24,6 +24,7 @@ from . import (
     starter,
     synthetic,
     trackers,
+    trial,
 )
 from .lockstep.points import Points
 from .plan import Plan
@@ -100,12 +101,12 @@ def _note_port(trace: Trace) -> None:
 
 
 def main(scratch: str) -> None:
-    plan = starter.fork_for_each_plan(Path(scratch))
+    plan, means = starter.fork_for_each_plan(Path(scratch))
     if plan.is_module:
         sources.claim_package(plan.target.partition(".")[0])
     trace = Trace(os.path.join(plan.folder, "trace.jsonl"))
     imports.install()
-    trace.emit("protection", name=protection.protect_files(plan))
+    trace.emit("protection", name=trial.enter(plan, means))
     trackers.switch_off(plan.folder)
     _note_port(trace)
     compiler.hurry(trace)
@@ -119,6 +120,8 @@ def main(scratch: str) -> None:
     if plan.legs:
         legs.run(plan, trace)
         return
+    if plan.gpu:
+        gpu.install(plan, trace)
     points = lockstep.install(plan, trace) if plan.handover else None
     if plan.record in ("dry", "preview", "executed"):
         capture.install(plan, trace)

@@ -48,6 +48,10 @@ class Plan:
     # After this many batches a loader skips to its last one; 0 leaves loaders whole.
     batches: int
     namespaces: bool
+    # Whether the script may reach the network.
+    network: bool = False
+    # For the original: CUDA is mapped to the CPU, and if "shown", a test for it says yes too.
+    gpu: Literal["", "on demand", "shown"] = ""
     # For "numbers": the folder in which the reference leaves its values, and this run's name if it
     # follows those.
     handover: str = ""
@@ -72,6 +76,10 @@ class Plan:
     shapes: str = ""
     # The variables in which this run differs from the others.
     environment: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def on_tpu(self) -> bool:
+        return self.environment.get("PJRT_DEVICE") == "TPU"
 
     @staticmethod
     def read(path: Path) -> Plan:

@@ -13,7 +13,7 @@ import traceback
 from collections.abc import Callable
 from types import ModuleType
 
-from . import sources
+from . import network, sources
 from .plan import Plan
 from .trace import Trace
 
@@ -75,6 +75,8 @@ def _record_error(trace: Trace, error: BaseException) -> None:
 
 
 def run(plan: Plan, trace: Trace, at_end: Callable[[], None] = lambda: None) -> None:
+    if not plan.network:
+        network.record_attempts(trace)
     try:
         _run(plan)
     except BaseException as error:

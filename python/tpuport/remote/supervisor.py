@@ -155,7 +155,9 @@ class Supervisor:
         if words is None:
             self._runner.say("no proof is run: " + tool.MISSING.format(self._job["version"]))
             return
-        words += ["verify", "--output-format", "concise", "--python", self._python]
+        # A new machine has none of the script's downloads yet.
+        words += ["verify", "--allow-network", "--output-format", "concise"]
+        words += ["--python", self._python]
         code = self._runner.run([*words, *self._job["proof"]], self._directory, self._variables)
         if self._stop_reason:
             raise _StoppedError

@@ -7,6 +7,7 @@
 #include "support/text.hpp"
 #include "verify/as_is.hpp"
 #include "verify/checks.hpp"
+#include "verify/network.hpp"
 
 namespace tpuport::verify {
 
@@ -161,6 +162,13 @@ void blame_death(const Evidence& evidence, Result& result) {
         out_of_time(evidence.control, fmt::format("finding the cause of {}", error)));
   } else if (!control_died_too(evidence)) {
     result.failures.push_back(crash(evidence, run));
+  } else if (auto offline = missed_network(run);
+             offline && Timeline(run.trace).finished_steps() >= evidence.steps) {
+    result.not_reached.push_back(fmt::format("what follows {}:{}, which needs the network",
+                                             offline->location.path, offline->location.line));
+    result.warnings.push_back(*std::move(offline));
+  } else if (offline) {
+    result.obstacles.push_back(*std::move(offline));
   } else if (run.trace.first(Kind::shortened) != nullptr) {
     const finding::Location line = run.trace.locate(run.failure->at);
     result.not_reached.push_back(fmt::format(
@@ -203,6 +211,7 @@ bool is_crash_of_port(const Evidence& evidence) {
 }
 
 finding::Finding already_broken(const Evidence& evidence, const Run& run) {
+  if (auto offline = missed_network(run)) return *std::move(offline);
   return fault(
       kAlreadyBroken, run.trace, run.failure->at,
       fmt::format("{} dies on the CPU: {}", reference_name(evidence), describe(*run.failure)),

@@ -60,7 +60,8 @@ def install(plan: Plan, trace: Trace, points: Points | None) -> None:
             rounding.disturb_functions(plan.jitter_seed)
 
     _when_started(trace, watch)
-    imports.when_imported("jax._src.xla_bridge", _refuse_gpus)
+    if not plan.gpu:
+        imports.when_imported("jax._src.xla_bridge", _refuse_gpus)
     keras_hooks.check_back_end(trace, is_reference=plan.torch_xla != "real")
     if plan.batches:
         keras_hooks.shorten_epochs(trace, plan.batches)

@@ -1,0 +1,55 @@
+"""The options that demand a GPU of a library. Left to choose, each takes the CPU."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from .. import imports
+from ..patching import Function, around
+from .placement import means_gpu
+
+_CONNECTORS = {
+    "lightning.pytorch.trainer.connectors.accelerator_connector": "_AcceleratorConnector",
+    "pytorch_lightning.trainer.connectors.accelerator_connector": "_AcceleratorConnector",
+    "lightning.fabric.connector": "_Connector",
+    "lightning_fabric.connector": "_Connector",
+}
+
+
+def _adapt_lightning(name: str, module: Any) -> None:
+    @around(getattr(module, name), "__init__")
+    def connect(original: Function, connector: Any, **options: Any) -> None:
+        """One worker stands for all, as for a torchrun line."""
+        if options.get("accelerator", "auto") in ("gpu", "cuda", "auto"):
+            options.update(accelerator="cpu", devices=1, num_nodes=1, strategy="auto")
+            if options.get("sync_batchnorm"):
+                options["sync_batchnorm"] = False
+        original(connector, **options)
+
+
+def _adapt_training_arguments(module: Any) -> None:
+    """`bf16=True` and `tf32=True` raise unless these say yes."""
+    for name in ("is_torch_bf16_gpu_available", "is_torch_tf32_available"):
+        setattr(module, name, lambda: True)
+
+
+def _adapt_loading(module: Any) -> None:
+    """Given a GPU in its `device_map`, transformers would fetch kernels for it."""
+    load = module.PreTrainedModel.from_pretrained.__func__
+
+    @functools.wraps(load)
+    def from_pretrained(cls: type, *args: Any, **kwargs: Any) -> Any:
+        places = kwargs.get("device_map")
+        if not any(map(means_gpu, places.values() if isinstance(places, dict) else [places])):
+            return load(cls, *args, **kwargs)
+        return load(cls, *args, **{**kwargs, "device_map": "cpu"})
+
+    module.PreTrainedModel.from_pretrained = classmethod(from_pretrained)
+
+
+def install() -> None:
+    for module, name in _CONNECTORS.items():
+        imports.when_imported(module, functools.partial(_adapt_lightning, name))
+    imports.when_imported("transformers.training_args", _adapt_training_arguments)
+    imports.when_imported("transformers.modeling_utils", _adapt_loading)

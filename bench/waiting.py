@@ -54,7 +54,15 @@ def time_static_commands(tpuport: str, ruff: str, project: Path, scratch: Path) 
 
 def time_verify(tpuport: str, ported: Path, line: list[str], runs: int) -> None:
     os.environ["TPUPORT_DEVICE"] = "xla"
-    bare = [sys.executable, "-c", BARE_RUN, *line]
+    # `verify` gives XLA:CPU this flag, with which it compiles sooner, so the bare run has it too.
+    bare = [
+        "env",
+        "XLA_FLAGS=--xla_cpu_use_fusion_emitters=false",
+        sys.executable,
+        "-c",
+        BARE_RUN,
+        *line,
+    ]
     verify = [tpuport, "verify", "--python", sys.executable, "--steps", "20", *line]
     rounds = [(seconds_of(bare, ported), seconds_of(verify, ported)) for _ in range(runs)]
     alone, proven = map(statistics.median, zip(*rounds))

@@ -54,7 +54,8 @@ class Refiner {
     progress_(fmt::format("made {} that the source justifies",
                           support::count_of(result_.port.plan.fixed.size(), "fix", "fixes")));
     result_.rounds.push_back({result_.port.plan.fixed, prove(result_.port, false)});
-    while (result_.rounds.size() < kMostRounds && agrees(result_.proof()) && (try_next_fixes() || try_provable_fix())) {
+    while (result_.rounds.size() < kMostRounds && agrees(result_.proof()) &&
+           (try_next_fixes() || try_provable_fix())) {
     }
     result_.port.was_proved = true;
     return std::move(result_);
@@ -83,21 +84,30 @@ class Refiner {
   /// One at a time, and only while graphs keep being new, on a line that the proof runs.
   bool try_provable_fix() {
     const verify::Result& proof = result_.proof();
-    const auto recompiles = [](const finding::Finding& found) { return found.rule == &verify::kRecompiles; };
-    if (std::ranges::none_of(proof.failures, recompiles) && std::ranges::none_of(proof.warnings, recompiles)) return false;
+    const auto recompiles = [](const finding::Finding& found) {
+      return found.rule == &verify::kRecompiles;
+    };
+    if (std::ranges::none_of(proof.failures, recompiles) &&
+        std::ranges::none_of(proof.warnings, recompiles))
+      return false;
     const auto& remaining = result_.port.plan.remaining;
     const auto found = std::ranges::find_if(remaining, [&](const finding::Finding& one) {
-      return is_provable(one) && proof.lines_run.contains(line_of(one)) && !tried_.contains(line_of(one));
+      return is_provable(one) && proof.lines_run.contains(line_of(one)) &&
+             !tried_.contains(line_of(one));
     });
     if (found == remaining.end()) return false;
     PortRequest next = request_;
     next.on_trial = *found;
-    progress_(fmt::format("trying the fix of {} at {}:{}", found->rule->code, found->location.path, found->location.line));
+    progress_(fmt::format("trying the fix of {} at {}:{}", found->rule->code, found->location.path,
+                          found->location.line));
     PortResult attempt = port(next, lock_);
     // Several findings may share one fix.
     tried_.insert(line_of(*found));
     for (const finding::Finding& other : remaining) {
-      if (is_provable(other) && std::ranges::none_of(attempt.plan.remaining, [&](const finding::Finding& left) { return left.rule == other.rule && line_of(left) == line_of(other); }))
+      if (is_provable(other) &&
+          std::ranges::none_of(attempt.plan.remaining, [&](const finding::Finding& left) {
+            return left.rule == other.rule && line_of(left) == line_of(other);
+          }))
         tried_.insert(line_of(other));
     }
     if (attempt.has_changes()) keep_if_proved(std::move(attempt), true);

@@ -26,8 +26,10 @@ void locate(std::vector<finding::Finding>& findings, const verify::ScriptLine& s
 verify::Result verify(const VerifyOptions& options, const support::Progress& progress) {
   Subject subject = subject_of(options);
   nlohmann::json lines = nlohmann::json::array();
-  for (const evidence::Line& line : options.watched_lines) lines.push_back({line.path, line.number});
-  subject.script.environment["TPUPORT_WATCHED_LINES"] = lines.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  for (const evidence::Line& line : options.watched_lines)
+    lines.push_back({line.path, line.number});
+  subject.script.environment["TPUPORT_WATCHED_LINES"] =
+      lines.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
   return verify(options, subject, progress);
 }
 
@@ -37,8 +39,8 @@ verify::Result verify(const VerifyOptions& options, const Subject& subject,
   verify::Probe probe = subject.probe();
   progress(fmt::format("running {} on {} and on the CPU ({})", subject.script.target,
                        probe.uses_tpu() ? "the TPU" : "XLA:CPU", subject.python.description));
-  verify::Result result =
-      verify::judge(verify::gather(probe, subject.reference, subject.steps, options.compares_bad_graphs, progress));
+  verify::Result result = verify::judge(verify::gather(probe, subject.reference, subject.steps,
+                                                       options.compares_bad_graphs, progress));
   if (original && !result.steps.empty()) {
     compare_with(*original, probe, subject.steps, progress, result);
   }

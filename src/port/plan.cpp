@@ -105,8 +105,11 @@ class Planner {
 
   [[nodiscard]] bool has_wanted_fix(const finding::Finding& found) const {
     const auto& tried = options_.on_trial;
-    const bool is_on_trial = tried && tried->rule == found.rule && tried->location.path == found.location.path && tried->location.line == found.location.line;
-    return found.fix && (options_.unsafe_fixes || is_on_trial || found.fix->safety == finding::Safety::safe);
+    const bool is_on_trial = tried && tried->rule == found.rule &&
+                             tried->location.path == found.location.path &&
+                             tried->location.line == found.location.line;
+    return found.fix &&
+           (options_.unsafe_fixes || is_on_trial || found.fix->safety == finding::Safety::safe);
   }
 
   void require_progress(int round) const {

@@ -92,9 +92,12 @@ std::string remaining_text(const commands::PortResult& result, std::size_t fault
   });
   if (unsafe > 0)
     text += fmt::format("--unsafe-fixes would fix {}, and may change results.\n", unsafe);
-  const auto provable = std::ranges::count_if(remaining, [](const auto& found) { return found.fix && found.rule->is_provable; });
+  const auto provable = std::ranges::count_if(
+      remaining, [](const auto& found) { return found.fix && found.rule->is_provable; });
   if (provable > 0 && !result.was_proved) {
-    text += fmt::format("`tpuport port --verify SCRIPT` would try {} of those, and keep what it proves.\n", provable);
+    text += fmt::format(
+        "`tpuport port --verify SCRIPT` would try {} of those, and keep what it proves.\n",
+        provable);
   }
   return text;
 }

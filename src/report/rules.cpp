@@ -22,8 +22,11 @@ std::string fix_safety(const finding::Rule& rule) {
   if (rule.fixes == finding::Fixes::none) return "";
   const std::string_view verdict =
       rule.fixes == finding::Fixes::mixed ? "not always safe" : safety_name(rule.fixes);
-  return fmt::format("\n**The fix is {}.** {}{}\n", verdict, rule.fix_reason,
-                     rule.is_provable ? " `tpuport port --verify SCRIPT` tries it, and keeps it if the proof holds." : "");
+  return fmt::format(
+      "\n**The fix is {}.** {}{}\n", verdict, rule.fix_reason,
+      rule.is_provable
+          ? " `tpuport port --verify SCRIPT` tries it, and keeps it if the proof holds."
+          : "");
 }
 
 }  // namespace
@@ -48,7 +51,8 @@ std::string rules_page(std::span<const finding::Rule* const> rules) {
   std::string page =
       "# Rules\n\n`tpuport explain --output-format markdown` writes this page from the rules' "
       "sources.\n\nA **safe** fix gives exactly the results of the original, or raises an error. "
-      "`port` makes an **unsafe** one only with `--unsafe-fixes`, or where it says so with `--verify`. A rule that states no safety "
+      "`port` makes an **unsafe** one only with `--unsafe-fixes`, or where it says so with "
+      "`--verify`. A rule that states no safety "
       "has no fix.\n\n| Code | Rank | Finds |\n|---|---|---|\n";
   for (const finding::Rule* rule : rules) {
     page += fmt::format("| [{}](#{}-{}) | {} | {} |\n", rule->code, support::to_lower(rule->code),

@@ -17,6 +17,7 @@ constexpr double kStored = 0x1p-22;
 constexpr double kComputed = 0x1p-20;
 // The port takes bfloat16 for float16, which has three more bits.
 constexpr double kBfloat16OverFloat16 = 8;
+constexpr double kBfloat16 = 0x1p-7;
 // No run measures what float32 does to a program that was written for float64.
 constexpr double kNarrowed = 1e-3;
 
@@ -61,7 +62,10 @@ void Allowances::add(const Trace& trace, double Moved::* field) {
     for (const Distance& distance : point.distances) {
       Series& series = series_[series_name(point, trace.value_of(distance))];
       const auto [place, is_new] = series.places.try_emplace(point.address, series.moved.size());
-      if (is_new) series.moved.push_back({.usual = series.moved.empty() || field == &Moved::usual ? 0 : series.moved.back().usual});
+      if (is_new)
+        series.moved.push_back({.usual = series.moved.empty() || field == &Moved::usual
+                                             ? 0
+                                             : series.moved.back().usual});
       double& error = series.moved[place->second].*field;
       error = std::max(error, distance.error);
     }
@@ -72,7 +76,8 @@ void Allowances::smooth(Series& series) {
   const auto errors = series.moved | std::views::transform(&Moved::usual);
   const std::vector<double> measured(errors.begin(), errors.end());
   for (std::ptrdiff_t i = 0; i < std::ssize(measured); ++i) {
-    std::vector near(measured.begin() + std::max(0Z, i - kNeighbours), measured.begin() + std::min(std::ssize(measured), i + kNeighbours + 1));
+    std::vector near(measured.begin() + std::max(0Z, i - kNeighbours),
+                     measured.begin() + std::min(std::ssize(measured), i + kNeighbours + 1));
     const auto quartile = near.begin() + 3 * std::ssize(near) / 4;
     std::ranges::nth_element(near, quartile);
     double& usual = series.moved[static_cast<std::size_t>(i)].usual;
@@ -85,7 +90,9 @@ double Allowances::measured(Moved moved) const {
 }
 
 double Allowances::for_number(double size, Moved moved) const {
-  return measured(moved) + (is_narrowed_ ? kNarrowed : kComputed) * size;
+  // The port can take a float16 over only as the nearest bfloat16.
+  const double least = coarseness_ > 1 ? kBfloat16 : (is_narrowed_ ? kNarrowed : kComputed);
+  return measured(moved) + least * size;
 }
 
 double Allowances::next(const Point& point, const Value& value, const Distance& distance) {
@@ -99,7 +106,8 @@ double Allowances::next(const Point& point, const Value& value, const Distance& 
   if (is_exact(value)) return measured(moved);
   if (value.quantity == Quantity::weight && !is_narrowed_)
     return measured(moved) + kStored * distance.size;
-  // XLA's `lerp` adds a difference to the old value, so a state that shrinks keeps that one's error.
+  // XLA's `lerp` adds a difference to the old value, so a state that shrinks keeps that one's
+  // error.
   const double allowed =
       for_number(distance.size + (value.quantity == Quantity::state ? distance.change : 0), moved);
   if (value.quantity != Quantity::output || !verify::is_narrowed(value)) return allowed;

@@ -306,7 +306,9 @@ bool must_match_closely(const Evidence& evidence) {
 }
 
 bool meets_only_at_end(const Trace& port) {
-  auto steps = port.points() | std::views::filter([](const Point& point) { return point.interval != kLastInterval && !is_file(point); });
+  auto steps = port.points() | std::views::filter([](const Point& point) {
+                 return point.interval != kLastInterval && !is_file(point);
+               });
   return !steps.empty() && std::ranges::none_of(steps, &Point::is_met);
 }
 

@@ -57,7 +57,8 @@ Plan compared(Plan plan, const Evidence& evidence, Rounding rounding = {}) {
 
 /// An original that meets the port only at its end may use NumPy alone, which is not disturbed. So
 /// the port stands in for it, on the CPU.
-void run_pair(Probe& port, Probe& reference, Evidence& evidence, const Comparison& comparison, const Point& until) {
+void run_pair(Probe& port, Probe& reference, Evidence& evidence, const Comparison& comparison,
+              const Point& until) {
   const bool is_apart = meets_only_at_end(evidence.port.trace);
   Probe& probe = is_apart ? port : reference;
   const Plan plain = is_apart ? Reference().plan() : evidence.source.plan();
@@ -125,9 +126,9 @@ void look_into_differences(Probe& port, Probe& reference, Evidence& evidence,
     const std::size_t pairs = static_cast<std::size_t>(covering) / 2;
     if (pairs >= pairs_needed(evidence.port.trace, comparison) ||
         evidence.jittered.size() >= 2 * kMostPairs) {
-      if (first.distance != nullptr &&
-          !is_quantity(evidence.port.trace, first,
-                       {Quantity::seed, Quantity::tie, Quantity::mode, Quantity::setting, Quantity::saved})) {
+      if (first.distance != nullptr && !is_quantity(evidence.port.trace, first,
+                                                    {Quantity::seed, Quantity::tie, Quantity::mode,
+                                                     Quantity::setting, Quantity::saved})) {
         progress("looking for the first operation that differs");
         record_calls(port, reference, evidence, first);
       }

@@ -27,7 +27,8 @@ std::vector<bool> have_twins(const Trace& trace, const Trace& other, double tole
 std::vector<std::pair<std::size_t, std::size_t>> namesakes(const Trace& one, const Trace& other) {
   const auto by_name = [](const Trace& trace) {
     std::map<std::string_view, std::vector<std::size_t>> positions;
-    for (std::size_t i = 0; i < trace.calls().size(); ++i) positions[trace.calls()[i].name].push_back(i);
+    for (std::size_t i = 0; i < trace.calls().size(); ++i)
+      positions[trace.calls()[i].name].push_back(i);
     return positions;
   };
   auto others = by_name(other);

@@ -45,9 +45,11 @@ class Explainer {
     const bool is_gradient = value_.quantity == Quantity::gradient;
     if (!expected.calls().empty()) {
       if (const Call* call = is_gradient ? first_wrong_gradient(own, expected, tolerance) : nullptr)
-        return blame(*call, call->order == 2 ? "has a wrong second derivative" : "passes a wrong gradient back");
+        return blame(*call, call->order == 2 ? "has a wrong second derivative"
+                                             : "passes a wrong gradient back");
       if (const Call* call = first_wrong_result(own, expected, tolerance))
-        return blame(*call, call->order == 2 ? "passes a wrong gradient back" : "is the first to give another result");
+        return blame(*call, call->order == 2 ? "passes a wrong gradient back"
+                                             : "is the first to give another result");
     }
     const bool is_layers =
         is_gradient || value_.quantity == Quantity::buffer || value_.quantity == Quantity::saved;
@@ -101,7 +103,8 @@ class Explainer {
       return fmt::format(
           "{} has layers in training mode in one run, and in evaluation mode in the other, {}",
           label, when());
-    if (value_.quantity == Quantity::seed) return fmt::format("{} is not the reference's {}", label, when());
+    if (value_.quantity == Quantity::seed)
+      return fmt::format("{} is not the reference's {}", label, when());
     if (distance_.pairing == Pairing::missing) {
       return value_.quantity == Quantity::gradient
                  ? fmt::format("{} gets no gradient on XLA {}, though it does on the CPU", label,
@@ -127,7 +130,8 @@ class Explainer {
       case Quantity::mode:
         return "Compare the calls of `train()` and `eval()` before this line with the original.";
       case Quantity::saved:
-        return "Nothing that was compared earlier differs, so compare what is put into this file, and when, with the original.";
+        return "Nothing that was compared earlier differs, so compare what is put into this file, "
+               "and when, with the original.";
       case Quantity::state:
       case Quantity::weight:
         return point_.name.starts_with("update ")

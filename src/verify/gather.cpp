@@ -6,8 +6,8 @@
 #include <atomic>
 #include <future>
 #include <mutex>
-#include <tuple>
 #include <thread>
+#include <tuple>
 #include <utility>
 
 #include "support/process.hpp"
@@ -33,7 +33,8 @@ bool has_met(const Trace& trace) {
 
 class Gatherer {
  public:
-  Gatherer(Probe& probe, Reference source, std::size_t steps, bool compares_bad_graphs, const Progress& progress)
+  Gatherer(Probe& probe, Reference source, std::size_t steps, bool compares_bad_graphs,
+           const Progress& progress)
       : probe_(probe),
         compares_bad_graphs_(compares_bad_graphs),
         progress_([this, &progress](std::string_view message) {
@@ -86,7 +87,8 @@ class Gatherer {
       state_ = State::hopeless;
     } else {
       const bool is_previewed = !evidence_.preview.trace.events().empty();
-      state_ = is_previewed || has_bad_graphs(timeline, evidence_.steps) ? State::failed : State::done;
+      state_ =
+          is_previewed || has_bad_graphs(timeline, evidence_.steps) ? State::failed : State::done;
     }
   }
 
@@ -145,9 +147,9 @@ class Gatherer {
              return state_ == State::hopeless || seen.finished_steps() >= kWarmUpSteps;
            }});
     }
-    Lockstep runs = run_in_lockstep(
-        probe_, reference_plan(evidence_), std::move(followers),
-        [&](const Run& run) { return successor_after(run).has_value(); });
+    Lockstep runs =
+        run_in_lockstep(probe_, reference_plan(evidence_), std::move(followers),
+                        [&](const Run& run) { return successor_after(run).has_value(); });
     if (turn_to_successor(runs.reference)) return false;
     evidence_.reference = std::move(runs.reference);
     evidence_.port = std::move(runs.followers[0]);
@@ -201,7 +203,8 @@ class Gatherer {
 
 }  // namespace
 
-Evidence gather(Probe& probe, Reference source, std::size_t steps, bool compares_bad_graphs, const Progress& progress) {
+Evidence gather(Probe& probe, Reference source, std::size_t steps, bool compares_bad_graphs,
+                const Progress& progress) {
   return Gatherer(probe, std::move(source), steps, compares_bad_graphs, progress).gather();
 }
 
@@ -212,7 +215,9 @@ Evidence gather_results(Probe& rewrite, Probe& original, const Progress& progres
                     .shares_draws = !rewrite.is_jax() && !original.is_jax(),
                     .source = {.is_original = true, .is_named = true}};
   const auto never = [](const Timeline&) { return false; };
-  Lockstep runs = run_in_lockstep(original, reference_plan(evidence), {{rewrite, port_plan(evidence), never}, {original, reference_plan(evidence, {.jitter = 1})}});
+  Lockstep runs = run_in_lockstep(
+      original, reference_plan(evidence),
+      {{rewrite, port_plan(evidence), never}, {original, reference_plan(evidence, {.jitter = 1})}});
   evidence.reference = std::move(runs.reference);
   evidence.port = std::move(runs.followers[0]);
   evidence.yardstick = std::move(runs.followers[1]);

@@ -155,7 +155,8 @@ class LineComparer {
     };
     Moved result{.usual = by(again_, expected)};
     const Line& undisturbed = is_port_disturbed_ ? find(own_, pattern)[row] : expected;
-    for (const Lines& lines : jittered_) result.larger = std::max(result.larger, by(lines, undisturbed));
+    for (const Lines& lines : jittered_)
+      result.larger = std::max(result.larger, by(lines, undisturbed));
     return result;
   }
 
@@ -189,7 +190,8 @@ class LineComparer {
                "the port {} {}, and the reference {}",
                pattern.first.empty() ? "prints" : fmt::format("writes to {}", pattern.first),
                quote(line), quote(*expected[row].event)),
-           .help = "Nothing that was compared earlier differs, so compare how this number is made with the original."});
+           .help = "Nothing that was compared earlier differs, so compare how this number is made "
+                   "with the original."});
     }
   }
 

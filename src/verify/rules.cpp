@@ -15,9 +15,8 @@ std::span<const finding::Rule* const> rules() {
       &kWeightsDoNotChange, &kDisagreement, &kOtherData,      &kSaveNeedsXla,      &kGrowingGraph,
       &kRecompiles,         &kHostRead,     &kCpuFallback,    &kAlreadyBroken,     &kNoVerdict,
       &kInexactResume,      &kNotSplit,     &kUnprovenSpread, &kUnfaithfulRewrite, &kNothingShared,
-      &kOversizedGraph,
-      &kRefusedByTpu,       &kWrongOnTpu,  &kRoundedToBfloat16,
-&kNeedsNetwork, &kUnusedOriginal,
+      &kOversizedGraph,     &kRefusedByTpu, &kWrongOnTpu,     &kRoundedToBfloat16, &kNeedsNetwork,
+      &kUnusedOriginal,
   };
   return kRules;
 }

@@ -88,12 +88,10 @@ Kind kind_named(const std::string& name) {
 
 Quantity quantity_named(const std::string& name) {
   static const std::map<std::string, Quantity> quantities = {
-      {"tie", Quantity::tie},         {"weight", Quantity::weight},
-      {"mode", Quantity::mode},       {"input", Quantity::input},
-      {"output", Quantity::output},   {"loss", Quantity::loss},
-      {"buffer", Quantity::buffer},   {"gradient", Quantity::gradient},
-      {"seed", Quantity::seed}, {"setting", Quantity::setting}, {"state", Quantity::state},
-      {"saved", Quantity::saved},
+      {"tie", Quantity::tie},         {"weight", Quantity::weight},     {"mode", Quantity::mode},
+      {"input", Quantity::input},     {"output", Quantity::output},     {"loss", Quantity::loss},
+      {"buffer", Quantity::buffer},   {"gradient", Quantity::gradient}, {"seed", Quantity::seed},
+      {"setting", Quantity::setting}, {"state", Quantity::state},       {"saved", Quantity::saved},
   };
   return quantities.at(name);
 }

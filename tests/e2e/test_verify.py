@@ -78,7 +78,11 @@ def assert_passes(result):
 NAIVE_FAULTS = {
     "tied_lm": ("split-tie", "32).to(device)", r"TinyLM.head.weight from TinyLM.embed.weight"),
     "node_classifier": ("weights-do-not-change", "optim.Adam(", r"before the move at train.py:33"),
-    "elu_regression": ("disagrees-with-cpu", "nn.ELU()", r"`ELU` \(`elu` in torch/nn/.* a wrong gradient"),
+    "elu_regression": (
+        "disagrees-with-cpu",
+        "nn.ELU()",
+        r"`ELU` \(`elu` in torch/nn/.* a wrong gradient",
+    ),
     "coordinate_fit": ("recompiles", "xy = points[", r"a slice: \[64:96\], then \[96:128\]"),
     "focal_schedule": ("recompiles", "** gamma", r"a constant: 1.15, then 1.2"),
     "sentence_tagger": ("recompiles", "words = pad_sequence", r"dimension 1: \d+, then \d+"),

@@ -59,7 +59,9 @@ def reseeded(program, seed):
     source = source_of(program)
     if "import jax" in source:
         return re.sub(r"default_rng\(\d+\)", f"default_rng({seed})", source)
-    earlier = "".join(f"torch.manual_seed({-n}); numpy.random.seed({900 + n})\n" for n in range(seed))
+    earlier = "".join(
+        f"torch.manual_seed({-n}); numpy.random.seed({900 + n})\n" for n in range(seed)
+    )
     return f"import numpy, torch\n{earlier}{source}"
 
 
@@ -72,8 +74,17 @@ def port(binary, source, folder):
 
 
 def verify(binary, source, folder):
-    command = [binary, "verify", "--python", port(binary, source, folder), "--output-format", "json"]
-    return json.loads(subprocess.run([*command, "train.py"], cwd=folder, capture_output=True, check=False).stdout)
+    command = [
+        binary,
+        "verify",
+        "--python",
+        port(binary, source, folder),
+        "--output-format",
+        "json",
+    ]
+    return json.loads(
+        subprocess.run([*command, "train.py"], cwd=folder, capture_output=True, check=False).stdout
+    )
 
 
 def failures_of(result):
@@ -84,7 +95,9 @@ def results_on_xla(binary, source, folder):
     """What it prints and leaves, without `verify`."""
     python = port(binary, source, folder)
     environment = {**os.environ, **ON_XLA}
-    run = subprocess.run([python, "-B", "train.py"], cwd=folder, env=environment, capture_output=True, check=True)
+    run = subprocess.run(
+        [python, "-B", "train.py"], cwd=folder, env=environment, capture_output=True, check=True
+    )
     files = {path.name: path.read_bytes() for path in folder.glob("*.*") if path.is_file()}
     shutil.rmtree(folder)
     return run.stdout, {name: content for name, content in files.items() if name != "train.py"}
@@ -97,14 +110,22 @@ def sweep_faults(binary, words, scratch):
         if words and not any(word in title for word in words):
             continue
         if fault.program not in right:
-            right[fault.program] = results_on_xla(binary, source_of(fault.program), scratch / "plain")
+            right[fault.program] = results_on_xla(
+                binary, source_of(fault.program), scratch / "plain"
+            )
         shows = results_on_xla(binary, planted(fault), scratch / "plain") != right[fault.program]
         result = verify(binary, planted(fault), scratch / str(number))
         found = failures_of(result)
-        counts.update(faults=1, showing=shows, found=shows and bool(found))
+        counts.update(faults=1, showing=int(shows), found=int(shows and bool(found)))
         counts.update(simple=shows and any(finding["name"] in SIMPLE_CHECKS for finding in found))
-        cause = "; ".join(f"line {finding['line']}: {finding['message']}" for finding in found)
-        print(f"{result['status']:7}{title}{'' if shows else ' (no effect)'}\n       {cause}", flush=True)
+        cause = "; ".join(
+            f"line {finding['line']}: {finding['message']}"
+            for finding in found or result["findings"]
+        )
+        print(
+            f"{result['status']} {title}{'' if shows else ' (no effect)'}\n       {cause}",
+            flush=True,
+        )
     print(
         f"{counts['showing']} of {counts['faults']} faults change the output or the files. verify "
         f"fails {counts['found']} of those, and its checks of finite losses and compiles {counts['simple']}."
@@ -119,7 +140,12 @@ def sweep_right(binary, programs, scratch):
             result = verify(binary, reseeded(program, seed), scratch / f"{program}{seed}")
             verdicts[result["status"]] += 1
             if result["status"] != "passed":
-                print(program, seed, [finding["message"] for finding in result["findings"]], flush=True)
+                print(
+                    program,
+                    seed,
+                    [finding["message"] for finding in result["findings"]],
+                    flush=True,
+                )
     print(f"{verdicts['passed']} of {verdicts.total()} right ports pass.")
     return verdicts["passed"] == verdicts.total()
 

@@ -51,8 +51,36 @@ def test_an_original_in_numpy_is_compared_by_what_it_saves(
     assert "what is saved equals the CPU's in u.npy" in right["proved"]
 
 
+def test_lines_that_the_script_logs_are_compared(tpuport, xla_python, write_files):
+    """torch_xla's import calls `basicConfig`, which must not silence the script's own call."""
+    source = sweep.source_of("plain_mlp").replace("print(", "logging.info(")
+    write_files(
+        {
+            "train.py": f"import logging\n{source}".replace(
+                "    x, y = spirals", "    logging.basicConfig(level='INFO')\n    x, y = spirals"
+            )
+        }
+    )
+    tpuport("port")
+
+    _, result = tpuport.json("verify", "--python", xla_python, "train.py")
+
+    assert "what is printed equals the CPU's in 10 numbers" in result["proved"]
+
+
 # One of each way of finding a fault. `make bench` plants them all.
 MUTANTS = {
+    "dropout is off": r"^`Dropout` .* is the first to give another result",
+    "label smoothing ends late": r"^`cross_entropy` .* in step 53$",
+    "it stands still once, late": r"^`lr` of the optimizer .* in step 53$",
+    "the average has another decay": r"^`lerp_` .* `average\['0.weight'\]` differs",
+    "evaluation mode stays on": r"in evaluation mode in the other, in step 14$",
+    "the accuracy is divided by whole batches": r"^the port prints \"epoch 0: ",
+    "the buffers are left out": r"^the port does not save `model.1.running_mean` in best.pt",
+    "another seed": r"^the seed of `torch` is not the reference's",
+    "the same order in every epoch": r"is given other data .* in step 11$",
+    "it runs under autocast": r"^this autocast computes in bfloat16",
+    "the drop comes late": r"^`mul` \(in optax/.* in step 41$",
 }
 
 

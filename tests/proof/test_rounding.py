@@ -4,7 +4,8 @@ import pytest
 
 
 @pytest.mark.parametrize(
-    "name", ["noisy_batch_of_two", "noisy_gaussian_process", "muon_matrices", "noise_in_sanity_check"]
+    "name",
+    ["noisy_batch_of_two", "noisy_gaussian_process", "muon_matrices", "noise_in_sanity_check"],
 )
 def test_a_right_port_passes_without_a_warning_about_its_numbers(prove, name):
     result = prove(name)

@@ -11,10 +11,8 @@ from torch.utils._pytree import tree_leaves
 from . import _slice
 from ._global_batch import Report
 from ._host_seeds import seed_alike
-from ._kernels import Instead, Kernels
 from ._patching import around
 from ._runtime import records
-from ._shared import once
 from ._split_weights import weights_of
 
 if TYPE_CHECKING:
@@ -104,15 +102,6 @@ class _Models:
 
 
 def _gather_before_reads(backend: Backend, mesh: Mesh) -> None:
-    kernels = once("gathering kernels", Kernels)
-    key = backend.device_type.upper()
-
-    def whole(value: Any) -> Any:
-        return mesh.whole(value) if backend.owns(value) else value
-
-    @kernels.intercept("_to_cpu", key)  # where every read ends
-    def _(tensors: list[Tensor]) -> Any:
-        return Instead((list(map(whole, tensors)),))
-
-    kernels.install()
-    around(backend, "fetch")(lambda original, tensors: original(list(map(whole, tensors))))
+    @around(backend, "read")  # where every read ends
+    def _(original: Callable[..., Any], tensors: list[Tensor], transfer: Any) -> Any:
+        return original([mesh.whole(x) if backend.owns(x) else x for x in tensors], transfer)

@@ -52,6 +52,7 @@ class Activity:
         self._origins: dict[int, Origin] = {}
         self._numbers = itertools.count(1)
         self._in_backward = False
+        self.passes_of_first_update = 0
         self._open_updates = 0
         around(Module, "__init__")(self._make_module)
         around(Module, "_apply")(self._convert_module)
@@ -206,6 +207,7 @@ class Activity:
         if self._open_updates == 0:
             self._trace.emit("update", at=self._trace.here(), id=self.origin(optimizer).number)
             self.updates += 1
+            self.passes_of_first_update = self.passes_of_first_update or self.backwards
             with unobserved():
                 for listener in self.listeners:
                     listener.after_update(optimizer)

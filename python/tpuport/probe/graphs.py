@@ -96,6 +96,7 @@ class _Runtime(Listener):
         self._transfers = 0
         self._fallbacks: Counter[str] = Counter()
         self._backwards = 0
+        self._is_reading = False
         self._losses: list[tuple[int, weakref.ref[torch.Tensor]]] = []
         around(xla, "_xla_step_marker")(self._barrier)
         around(xla, "_run_cached_graph")(self._run_compiled)
@@ -159,18 +160,21 @@ class _Runtime(Listener):
 
     def _record_losses(self) -> None:
         """Reads the losses that the script itself kept: the barrier has computed those."""
+        self._is_reading = True
         with unobserved():
             for index, reference in self._losses:
                 loss = reference()
                 if loss is not None and not self.xla._check_tensor_need_materialization([loss])[0]:
                     self._trace.emit("loss", id=index, value=number(loss.item()))
+        self._is_reading = False
         self._losses.clear()
         self._take_counts()
 
     def _read(self, original: Function, *args: Any, **kwargs: Any) -> Any:
         """One that goes through no function of torch's, as that of a deferred number."""
         result = original(*args, **kwargs)
-        self.record(self._trace.here(), "read")
+        if not self._is_reading:
+            self.record(self._trace.here(), "read")
         return result
 
     def _run_compiled(self, original: Function, digest: bytes, *args: Any) -> Any:

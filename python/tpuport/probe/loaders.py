@@ -21,6 +21,7 @@ from .trace import Trace
 # A longer epoch stands for an endless one, which the script does not expect to end.
 _LONGEST_EPOCH = 10_000_000
 _LONGEST_WHOLE_EPOCH = 100
+_MOST_PREFETCHED = 32
 _MOST_QUICK_WEIGHTS = 200_000
 _SENT_TO_WORKERS = ("collate_fn", "dataset", "worker_init_fn")
 _MOST_PARTS_SEARCHED = 100
@@ -81,7 +82,13 @@ def _shorten_epochs(trace: Trace, activity: Activity, kept: int) -> None:
             total <= _LONGEST_WHOLE_EPOCH and activity.trained_elements <= _MOST_QUICK_WEIGHTS
         )
         for index, batch in enumerate(original(sampler)):
-            accumulating = activity.backwards > backwards and activity.updates < 2
+            # Nor on how far a prefetcher is ahead of the second update.
+            passes = activity.passes_of_first_update or activity.backwards
+            accumulating = (
+                activity.backwards > backwards
+                and passes > 1
+                and index < 2 * passes + _MOST_PREFETCHED
+            )
             if kept <= index < total - 1 < _LONGEST_EPOCH and not (accumulating or is_quick):
                 trace.emit("shortened")
                 rest = 0 if sampler.drop_last else _length(sampler.sampler) % sampler.batch_size

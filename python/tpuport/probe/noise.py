@@ -79,7 +79,9 @@ def _share_library(module: Any, make: Callable[[int], Any]) -> None:
         is_method = hasattr(getattr(module, name), "__self__") and hasattr(make, name)
         if is_method and name != "seed" and "state" not in name:
             share(name)
-    module.seed = lambda *args, **kwargs: current.stream.reseed(module.__name__, [*args, *kwargs.values(), None][0])
+    module.seed = lambda *args, **kwargs: current.stream.reseed(
+        module.__name__, [*args, *kwargs.values(), None][0]
+    )
 
 
 def _share_loading() -> None:

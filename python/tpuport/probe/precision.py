@@ -14,7 +14,7 @@ from . import imports, skipped_autocast
 from .activity import Activity, Listener
 from .patching import Function, around
 from .tensors import dtype_name
-from .trace import Trace
+from .trace import Trace, library_line
 
 _AUTOCAST_SIGNATURE = inspect.signature(torch.autocast.__init__)
 
@@ -31,7 +31,11 @@ def _wrap_autocast(trace: Trace, *, allowed: bool) -> None:
         original(*bound.args, **bound.kwargs)
         context = args[0]
         if asked and context.fast_dtype != torch.float32:
-            context.tpuport_request = {"at": trace.here(), "name": dtype_name(context.fast_dtype)}
+            context.tpuport_request = {
+                "at": trace.here(),
+                "name": dtype_name(context.fast_dtype),
+                "certain": library_line().partition("/")[0] in ("", "torch"),
+            }
 
     recorded: set[int] = set()
 

@@ -129,7 +129,9 @@ class Rounding:
         share = epsilon / 2
         if x.dtype in HALF_TYPES:  # These are computed in float32, and rounded once.
             share += math.copysign(torch.finfo(x.dtype).eps / 4, share)
-        sizes = (wide.abs() if earlier is None else wide.abs().maximum(earlier)).nan_to_num_(0, 0, 0)
+        sizes = (wide.abs() if earlier is None else wide.abs().maximum(earlier)).nan_to_num_(
+            0, 0, 0
+        )
         errors = sizes * share
         if (terms := _terms(func, inputs, x)) > 2:
             # A long sum errs by the size of its terms, also where they cancel.

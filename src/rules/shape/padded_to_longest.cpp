@@ -52,7 +52,7 @@ Check padded_to_longest() {
        .fixes = Fixes::unsafe,
        .fix_reason = "More padding changes the result of any code that does not ignore it, such as "
                      "a mean over positions. The source cannot show that all code does.",
- .is_provable = true},
+       .is_provable = true},
       run,
       Reach::any_placement};
 }

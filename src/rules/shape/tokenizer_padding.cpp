@@ -124,7 +124,7 @@ Check tokenizer_padding() {
            .fixes = Fixes::unsafe,
            .fix_reason = "More padding changes the result of a model or a loss that ignores the "
                          "attention mask. The source cannot show that none does.",
- .is_provable = true},
+           .is_provable = true},
           run,
           Reach::any_placement};
 }

@@ -27,8 +27,8 @@ bool is_swamped(const Comparison& comparison) {
 
 bool is_short(const Evidence& evidence, const Run& run) {
   const Timeline timeline(run.trace);
-  return (run.failure || run.timed_out) &&
-         (evidence.steps == 0 || !has_first_updates(timeline) || timeline.finished_steps() < evidence.steps);
+  return (run.failure || run.timed_out) && (evidence.steps == 0 || !has_first_updates(timeline) ||
+                                            timeline.finished_steps() < evidence.steps);
 }
 
 std::optional<finding::Finding> find_obstacle(const Evidence& evidence,

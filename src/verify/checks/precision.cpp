@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "verify/checks.hpp"
+#include "verify/comparison.hpp"
 
 namespace tpuport::verify {
 
@@ -10,7 +11,7 @@ const finding::Rule kWrongPrecision{
     .code = "RUN003",
     .name = "wrong-precision",
     .severity = finding::Severity::slow,
-    .summary = "Mixed precision is asked for, but does not take effect or changes the loss",
+    .summary = "Mixed precision does not take effect, changes the loss, or is not the original's",
     .explanation = R"(Autocast acts on one kind of device. One that names CUDA, or that is entered
 only when the device is CUDA, does nothing on XLA: the script stays in float32, with no error, and
 its activations take twice the memory.
@@ -21,15 +22,35 @@ with torch.autocast("xla", dtype=torch.bfloat16): ...
 ```
 
 `tpuport port` mends both. `verify` also repeats the first step under autocast, and warns if the
-loss is more than 2% from the one in float32.
+loss is more than 2% from the one in float32. An autocast that the original lacks makes another job,
+and fails.
 )",
 };
 
 namespace {
 
 constexpr double kHalfTolerance = 2e-2;
-constexpr auto kUseXlaAutocast =
-    "Run `tpuport port`, or use `torch.autocast(\"xla\", dtype=torch.bfloat16)` on XLA.";
+
+std::string use_xla_autocast(const Evidence& evidence) {
+  return evidence.is_ported()
+             ? "Write `anydevice.autocast(...)` here, without a test for CUDA."
+             : "Run `tpuport port`, or use `torch.autocast(\"xla\", dtype=torch.bfloat16)` on XLA.";
+}
+
+/// The runs are compared without autocast, so they cannot show this. A library asks for it only
+/// where it finds an accelerator, which it does not in the reference.
+const Event* added_autocast(const Evidence& evidence) {
+  const Trace& reference = evidence.reference.trace;
+  const Event* request = evidence.port.trace.first(Kind::autocast);
+  if (request == nullptr || !request->certain || evidence.source.gpu != Gpu::shown ||
+      reference.first(Kind::autocast) != nullptr)
+    return nullptr;
+  const Point* next =
+      evidence.port.trace.points().empty()
+          ? nullptr
+          : point_after(evidence.port.trace, evidence.port.trace.position_of(*request));
+  return evidence.source.is_original && next != nullptr && next->is_met ? request : nullptr;
+}
 
 void check_float32_is_meant(const Evidence& evidence, bool is_narrowed, Result& result) {
   for (const Run* run : {&evidence.as_is, &evidence.reference}) {
@@ -40,7 +61,8 @@ void check_float32_is_meant(const Evidence& evidence, bool is_narrowed, Result& 
             ? fmt::format("autocast for \"{}\" asks for {}", request->device, request->name)
             : fmt::format("the reference asks for {} here", request->name);
     result.failures.push_back(fault(kWrongPrecision, run->trace, request->at,
-                                    cause + ", but on XLA all stays in float32", kUseXlaAutocast));
+                                    cause + ", but on XLA all stays in float32",
+                                    use_xla_autocast(evidence)));
     return;
   }
   if (const Event* skipped = evidence.as_is.trace.first(Kind::autocast_skipped)) {
@@ -49,7 +71,7 @@ void check_float32_is_meant(const Evidence& evidence, bool is_narrowed, Result& 
             kWrongPrecision, evidence.as_is.trace, skipped->at,
             fmt::format("the test `{}` keeps this autocast off on XLA, so all stays in float32",
                         skipped->text),
-            kUseXlaAutocast));
+            use_xla_autocast(evidence)));
     return;
   }
   result.proved.emplace_back(is_narrowed
@@ -82,6 +104,13 @@ void check_precision(const Evidence& evidence, const Comparison& comparison, Res
   const Event* half = evidence.as_is.trace.first(Kind::half_precision);
   if (half == nullptr) {
     check_float32_is_meant(evidence, comparison.is_narrowed, result);
+    return;
+  }
+  if (const Event* added = added_autocast(evidence)) {
+    result.failures.push_back(
+        fault(kWrongPrecision, evidence.port.trace, added->at,
+              fmt::format("this autocast computes in {}, and the original has none", added->name),
+              "Remove it. If you want it, give the original one too."));
     return;
   }
   result.proved.push_back(fmt::format("they compute in {}", half->name));

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 import warnings
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 from ..trace import Trace
 
 _LONGEST_LINE = 4000
+_BAR = re.compile("[\r\b━█]")
 _MOST_LINES = 100_000
 
 
@@ -26,7 +28,7 @@ class Lines:
         self._unfinished = unfinished[-_LONGEST_LINE:]
         for line in (line.removesuffix("\r") for line in lines):
             # A progress bar draws over itself, as often as the real time allows.
-            if line.strip() and not any(c in line for c in "\r\b") and self._count < _MOST_LINES:
+            if line.strip() and not _BAR.search(line) and self._count < _MOST_LINES:
                 self._count += 1
                 shown = line[:_LONGEST_LINE].encode(errors="replace").decode()
                 place = self._trace.here() if at is None else at

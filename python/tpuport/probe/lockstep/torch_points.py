@@ -62,6 +62,7 @@ class _TorchPoints(Listener):
         self._calls: Counter[str] = Counter()
         # Of training calls. Reading them at once would cut the step's graph in two.
         self._held: list[Kept] = []
+        self._modes: dict[str, Kept] = {}  # of each model's last call that can be differentiated
         self._in_variables: list[Kept] = []
         self._updated: set[str] = set()
         self._scale: Any = 1.0
@@ -92,6 +93,8 @@ class _TorchPoints(Listener):
             inputs, self._inputs = self._inputs, None
             outputs = list(_named_tensors(output))
             is_differentiable = any(tensor.requires_grad for _, tensor in outputs)
+            if is_differentiable:
+                self._modes[name] = _modes_of(name, model, "last")
             if not (is_differentiable and model.training):
                 label = f"the output{{}} of {name}"
                 results = [
@@ -100,18 +103,17 @@ class _TorchPoints(Listener):
                     )
                     for path, x in outputs
                 ]
-                self._meet(f"call {name}", [*self._given(name, model, inputs, ""), *results])
+                self._meet(
+                    f"call {name}",
+                    [_modes_of(name, model, ""), *_given(name, inputs, ""), *results],
+                )
                 return
             self._calls[name] += 1
             if self._calls[name] <= _MOST_CALLS_HELD:
-                self._held += self._given(name, model, inputs, f"{name} {self._calls[name]}")
-
-    def _given(self, name: str, model: Module, inputs: object, call: str) -> Iterator[Kept]:
-        modes = torch.tensor([layer.training for layer in unwrapped(model).modules()], device="cpu")
-        yield Kept(f"{call} modes", name, "mode", modes, None, follows=False)
-        for path, tensor in _named_tensors(inputs):
-            given = tensor.detach().clone() if call else tensor
-            yield Kept(f"{call} input{path}", name, "input", given, None, follows=False)
+                self._held += [
+                    _modes_of(name, model, call := str(self._calls[name])),
+                    *_given(name, inputs, f"{name} {call}"),
+                ]
 
     def after_backward(self, loss: Tensor, at: int) -> None:
         with undispatched():
@@ -124,7 +126,7 @@ class _TorchPoints(Listener):
             kept += self._in_variables
             # An optimizer's are compared when it takes them: by then they are unscaled and clipped.
             gradients = () if self._state.optimizers else _gradients(kept)
-            held, self._held = self._held, []
+            held, self._held, self._modes = [*self._held, *self._modes.values()], [], {}
             self._calls.clear()
             value = Value("loss", "the loss", "loss", np.array(mean), "float32")
             arrays = self._meet("backward", [*kept, *held, *gradients], [value])
@@ -171,7 +173,8 @@ class _TorchPoints(Listener):
             return self._values([*self._state.all(), *self._in_variables])
 
     def _values(self, kept: Iterable[Kept]) -> list[Value]:
-        values, first = [], {}
+        values = []
+        first: dict[int, Kept] = {}
         for one in kept:
             origin = None if one.owner is None else self._activity.origin(one.owner)
             made = (origin.made_at, origin.moved_at) if origin else (0, 0)
@@ -191,6 +194,17 @@ class _TorchPoints(Listener):
             if one.follows and one.key in arrays:
                 _take_over(one.tensor, arrays[one.key])
         return arrays
+
+
+def _modes_of(name: str, model: Module, call: str) -> Kept:
+    modes = torch.tensor([layer.training for layer in unwrapped(model).modules()], device="cpu")
+    return Kept(f"{name} {call} modes", name, "mode", modes, None, follows=False)
+
+
+def _given(name: str, inputs: object, call: str) -> Iterator[Kept]:
+    for path, tensor in _named_tensors(inputs):
+        given = tensor.detach().clone() if call else tensor
+        yield Kept(f"{call} input{path}", name, "input", given, None, follows=False)
 
 
 def _distinct(kept: Iterable[Kept]) -> list[Kept]:

@@ -16,7 +16,12 @@ from .host import to_host
 
 _MOST_OPERATIONS = 5000
 # These only call another function, whose own operations tell more.
-_CALLS = {"jit": "jaxpr", "pjit": "jaxpr", "closed_call": "call_jaxpr", "custom_jvp_call": "call_jaxpr"}
+_CALLS = {
+    "jit": "jaxpr",
+    "pjit": "jaxpr",
+    "closed_call": "call_jaxpr",
+    "custom_jvp_call": "call_jaxpr",
+}
 
 # A value, and the number of the operation that made it.
 Made = tuple[Any, int | None]
@@ -29,7 +34,9 @@ class Operations:
 
     def run(self, closed: Any, arguments: list[Made]) -> list[Made]:
         jaxpr = closed.jaxpr
-        known: dict[Any, Made] = {v: (x, None) for v, x in zip(jaxpr.constvars, closed.consts, strict=True)}
+        known: dict[Any, Made] = {
+            v: (x, None) for v, x in zip(jaxpr.constvars, closed.consts, strict=True)
+        }
         known.update(zip(jaxpr.invars, arguments, strict=True))
 
         def read(variable: Any) -> Made:
@@ -44,7 +51,10 @@ class Operations:
                 results = self.run(inner, given)
             else:
                 alone = jaxpr.replace(
-                    constvars=[], invars=list(dict.fromkeys(_variables(equation))), eqns=[equation], outvars=equation.outvars
+                    constvars=[],
+                    invars=list(dict.fromkeys(_variables(equation))),
+                    eqns=[equation],
+                    outvars=equation.outvars,
                 )
                 values = jax.core.eval_jaxpr(alone, [], *(known[v][0] for v in alone.invars))
                 number = self._record(equation, frames, given, values)
@@ -52,7 +62,9 @@ class Operations:
             known.update(zip(equation.outvars, results, strict=True))
         return [read(variable) for variable in jaxpr.outvars]
 
-    def _record(self, equation: Any, frames: tuple[Any, ...], given: list[Made], values: list[Any]) -> int | None:
+    def _record(
+        self, equation: Any, frames: tuple[Any, ...], given: list[Made], values: list[Any]
+    ) -> int | None:
         host = to_host(values[0]) if values and hasattr(values[0], "dtype") else None
         if host is None or self._count >= _MOST_OPERATIONS:
             return None

@@ -122,13 +122,12 @@ def sweep_faults(binary, words, scratch):
             f"line {finding['line']}: {finding['message']}"
             for finding in found or result["findings"]
         )
-        print(
-            f"{result['status']} {title}{'' if shows else ' (no effect)'}\n       {cause}",
-            flush=True,
-        )
+        effect = "" if shows else " (no effect)"
+        print(f"{result['status']} {title}{effect}\n    {cause}", flush=True)
     print(
         f"{counts['showing']} of {counts['faults']} faults change the output or the files. verify "
-        f"fails {counts['found']} of those, and its checks of finite losses and compiles {counts['simple']}."
+        f"fails {counts['found']} of those, and a check for finite losses and flat "
+        f"compiles {counts['simple']}."
     )
     return counts["found"] == counts["showing"]
 

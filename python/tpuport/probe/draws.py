@@ -1,4 +1,4 @@
-"""Makes torch's random draws on the host, and hands its other operations to `Rounding` if asked to."""
+"""Makes torch's random draws on the host, and may hand its other operations to `Rounding`."""
 
 from __future__ import annotations
 

@@ -120,7 +120,7 @@ def _share_loading() -> None:
 def _share_shuffles() -> None:
     """An order depends on its length and on how many came before, whatever the sampler's class.
 
-    It comes again where it really would: after the same seed, or from the same state of a generator.
+    It comes again where it really would: after the same seed, or the same state of a generator.
     """
     states: dict[int, dict[bytes, int]] = {}
 

@@ -1,4 +1,4 @@
-"""Finds the files that a script has written, and describes them, so that those of two runs can be compared."""
+"""Finds and describes the files that a script has written, so that two runs can be compared."""
 
 from __future__ import annotations
 

@@ -117,10 +117,7 @@ def _arrays(
     value: Any, path: str, depth: int, with_numbers: bool
 ) -> Iterator[tuple[str, Any, str]]:
     """The plain numbers of an object, such as the parsed arguments, are settings."""
-    if type(value).__module__.startswith("pandas") and hasattr(value, "to_dict"):
-        value = value.to_dict("list") if value.ndim == 2 else value.to_numpy()
-    if isinstance(value, np.ndarray) and value.dtype == object:
-        value = value.tolist()
+    value = _without_tables(value)
     if hasattr(value, "shape") and hasattr(value, "dtype"):
         yield from _as_array(value, path)
     elif isinstance(value, Number):
@@ -133,12 +130,19 @@ def _arrays(
             return
         is_container = isinstance(value, (Mapping, list, tuple))
         for key, part in _parts(value):
-            if (
-                hasattr(part, "shape")
-                and "float" in str(getattr(part, "dtype", ""))
-                or not _NO_RESULT.search(str(key))
-            ):
+            if _is_result(key, part):
                 yield from _arrays(part, f"{path}.{key}", depth + 1, with_numbers and is_container)
+
+
+def _without_tables(value: Any) -> Any:
+    if type(value).__module__.startswith("pandas") and hasattr(value, "to_dict"):
+        value = value.to_dict("list") if value.ndim == 2 else value.to_numpy()
+    return value.tolist() if isinstance(value, np.ndarray) and value.dtype == object else value
+
+
+def _is_result(key: object, value: Any) -> bool:
+    is_real_array = hasattr(value, "shape") and "float" in str(getattr(value, "dtype", ""))
+    return is_real_array or not _NO_RESULT.search(str(key))
 
 
 def _parts(value: Any) -> Any:

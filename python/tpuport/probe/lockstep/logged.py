@@ -23,7 +23,7 @@ def _numbers(name: str, value: Any) -> Iterator[str]:
 
 def install(trace: Trace) -> None:
     def record(owner: Any, method: str, tracker: str, *parameters: str) -> None:
-        """The last of the leading parameters holds the numbers, and the one before it their name."""
+        """The last of these parameters holds the numbers, and the one before it their name."""
         lines = Lines(trace, tracker)
 
         @around(owner, method)

@@ -1,4 +1,4 @@
-"""Finds the tensors that a PyTorch script keeps from step to step, under the same keys in each run."""
+"""Finds the tensors that a script keeps from step to step, by the same keys in each run."""
 
 from __future__ import annotations
 
@@ -146,7 +146,7 @@ class State:
         return kept
 
     def in_variables(self, kept: list[Kept]) -> list[Kept]:
-        """Weights that no module has, and collections that are shaped like weights, as averages are."""
+        """Weights that no module has, and collections shaped like weights, such as averages."""
         known = {id(one.tensor) for one in kept}
         collections = dict(_collections_in_variables())
         found = []

@@ -47,9 +47,12 @@ def _take_over(tensor: Tensor, array: Any) -> None:
         return
     unchanged = torch.autograd._unsafe_preserve_version_counter
     # It raises for an output that repeats its elements, or was made in inference mode.
-    with contextlib.suppress(RuntimeError), torch.no_grad():
-        with contextlib.nullcontext() if tensor.is_inference() else unchanged(tensor):
-            tensor.copy_(torch.from_numpy(array.copy()).to(tensor.dtype))
+    with (
+        contextlib.suppress(RuntimeError),
+        torch.no_grad(),
+        contextlib.nullcontext() if tensor.is_inference() else unchanged(tensor),
+    ):
+        tensor.copy_(torch.from_numpy(array.copy()).to(tensor.dtype))
 
 
 class _TorchPoints(Listener):
@@ -110,10 +113,8 @@ class _TorchPoints(Listener):
                 return
             self._calls[name] += 1
             if self._calls[name] <= _MOST_CALLS_HELD:
-                self._held += [
-                    _modes_of(name, model, call := str(self._calls[name])),
-                    *_given(name, inputs, f"{name} {call}"),
-                ]
+                call = f"{name} {self._calls[name]}"
+                self._held += [_modes_of(name, model, call), *_given(name, inputs, call)]
 
     def after_backward(self, loss: Tensor, at: int) -> None:
         with undispatched():

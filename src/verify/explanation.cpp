@@ -51,8 +51,13 @@ class Explainer {
         return blame(*call, call->order == 2 ? "passes a wrong gradient back"
                                              : "is the first to give another result");
     }
-    const bool is_layers =
-        is_gradient || value_.quantity == Quantity::buffer || value_.quantity == Quantity::saved;
+    return without_operation();
+  }
+
+  [[nodiscard]] finding::Finding without_operation() const {
+    const bool is_layers = value_.quantity == Quantity::gradient ||
+                           value_.quantity == Quantity::buffer ||
+                           value_.quantity == Quantity::saved;
     return at(is_layers && value_.made_at != 0 ? value_.made_at : point_.at, effect(), help());
   }
 
@@ -191,6 +196,17 @@ class Explainer {
 
 finding::Finding explain(const Evidence& evidence, const Comparison& comparison) {
   const Mismatch& first = comparison.mismatches.front();
+  const auto is = [&](const Mismatch& one, Quantity quantity) {
+    return one.distance != nullptr &&
+           evidence.port.trace.value_of(*one.distance).quantity == quantity;
+  };
+  // A call is compared without its model's weights, which come at the step's backward pass.
+  const auto weight = std::ranges::find_if(comparison.mismatches, [&](const Mismatch& other) {
+    return other.point->interval == first.point->interval && other.point->name == "backward" &&
+           is(other, Quantity::weight);
+  });
+  if (is(first, Quantity::output) && weight != comparison.mismatches.end())
+    return Explainer(evidence, *weight).without_operation();
   if (first.distance != nullptr) return Explainer(evidence, first).explain();
   return fault(kDisagreement, evidence.port.trace, first.at,
                first.message + (comparison.is_narrowed ? "; float64 has become float32" : ""),

@@ -15,7 +15,7 @@ constexpr std::size_t kContext = 32;
 std::string without_incidentals(std::string_view line) {
   static const RE2 incidental(
       R"(\x1b\[[0-9;]*[A-Za-z]|\b0x[0-9a-f]+|\b(?:device|dtype|grad_fn|requires_grad)=[^,)]*|\b(?:np\.\w+|tensor|Array)\()"
-      R"(|\.py:\d+|\btmp\w{8}\b|\b(?:cuda|xla|cpu|tpu):\d+)"
+      R"(|\.py:\d+|\btmp\w{8}\b|\b(?i:cuda|xla|[cgt]pu)(?::\d+)?\b|\bb?float16\b)"
       // Dates, and times of day.
       R"(|\d{4}[-_/.]?[01]\d[-_/.]?[0-3]\d[-_T]\d[-_:.\d]*|\b\d{4}[-/]\d\d[-/]\d\d\b|\d+:\d\d(?::\d\d(?:[.,]\d+)?|\b))");
   std::string text(line);
@@ -37,8 +37,9 @@ double last_digit(std::string_view number) {
 }
 
 bool is_measure_of_machine(std::string_view before, std::string_view after) {
+  // Only words that mean nothing else: the script's own times show by the reference's other clock.
   static const RE2 label(
-      R"((?i)(?:runtime|elapsed|\beta|duration|per_sec(?:ond)?|throughput|mem(?:ory)?|\bpid|\bport|\bline|workers|threads|gpus?|chips|loss.?scale|\bscale)\W*$)");
+      R"((?i)(?:runtime|elapsed|\beta|per_sec(?:ond)?|throughput|mem(?:ory)?|\bpid|\bport|\bline|workers|threads|gpus?|chips|loss.?scale|\bscale)\W*$)");
   static const RE2 unit(
       R"((?i)^\s*(?:(?:[mun]?s|secs?|seconds|[kmgt]i?b|bytes)\b|\w+/s(?:ec)?\b))");
   return RE2::PartialMatch(before.substr(before.size() - std::min(before.size(), kContext)),
@@ -82,7 +83,7 @@ SplitLine split_line(std::string_view line) {
 bool is_about_machine(std::string_view line) {
   static const RE2 words(
       R"((?i)cuda|cudnn|\bxla|\b[cgt]pus?\b|device|float16|[bf][fp]16|\bamp\b|compil|/tmp|\beta\b|elapsed|\d\s*(?:[mun]?s|[kmgt]i?b)\b)");
-  return RE2::PartialMatch(without_incidentals(line), words);
+  return RE2::PartialMatch(line, words);
 }
 
 }  // namespace tpuport::verify

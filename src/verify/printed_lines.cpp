@@ -76,13 +76,14 @@ class LineComparer {
         allowances_(allowances),
         settled_(settled),
         result_(result),
+        expected_(lines_of(evidence.reference.trace)),
         own_(lines_of(evidence.port.trace)),
         again_(lines_of(evidence.yardstick.trace)) {
     for (const Run& run : evidence.jittered) jittered_.push_back(lines_of(run.trace));
   }
 
   void compare() {
-    for (const auto& [pattern, expected] : lines_of(evidence_.reference.trace)) {
+    for (const auto& [pattern, expected] : expected_) {
       if (!has_all(pattern, expected)) continue;
       for (std::size_t column = 0; column < expected.front().numbers.size(); ++column) {
         if (is_result(pattern, expected, column)) compare_column(pattern, expected, column);
@@ -106,7 +107,13 @@ class LineComparer {
     const bool is_about_setup =
         !reference.points().empty() && pattern.first.empty() &&
         reference.position_of(*expected.back().event) < reference.points().front().position;
-    if (!is_repeatable || is_about_setup || is_about_machine(line.text)) return false;
+    if (is_about_setup) return false;
+    if (!is_repeatable || is_about_machine(line.text)) {
+      if (!pattern.first.empty())
+        result_.left_out.insert(
+            fmt::format("lines of {} that tell of the time or the machine", pattern.first));
+      return false;
+    }
     if (own.empty() && tells_of_gpu(reference, line)) return false;
     if (pattern.first.empty() && !must_match_closely(evidence_)) {
       result_.left_out.insert(
@@ -115,14 +122,30 @@ class LineComparer {
     }
     const std::string deed =
         pattern.first.empty() ? "prints" : fmt::format("writes to {}", pattern.first);
-    const Event* place = own.empty() ? nullptr : own.back().event;
+    const Event* instead = own.empty() ? first_unexpected(pattern.first) : nullptr;
+    const Event* place = own.empty() ? instead : own.back().event;
     result_.mismatches.push_back(
         {.point = &evidence_.port.trace.points().back(),
          .at = place == nullptr ? 0 : place->at,
-         .message = fmt::format("the reference {} {} like {}, and the port {}", deed,
-                                support::count_of(due, "line"), quote(line), own.size()),
+         .message = instead != nullptr
+                        ? fmt::format("the reference {} {}, and the port does not; it has {}", deed,
+                                      quote(line), quote(*instead))
+                        : fmt::format("the reference {} {} like {}, and the port {}", deed,
+                                      support::count_of(due, "line"), quote(line), own.size()),
          .help = "Compare what each writes there, and under which condition."});
     return false;
+  }
+
+  /// The port's first line there whose words the reference lacks.
+  [[nodiscard]] const Event* first_unexpected(const std::string& file) const {
+    const Event* first = nullptr;
+    for (const auto& [pattern, lines] : own_) {
+      const Event* line = lines.front().event;
+      if (pattern.first == file && !expected_.contains(pattern) && !is_about_machine(line->text) &&
+          (first == nullptr || line < first))
+        first = line;
+    }
+    return first;
   }
 
   [[nodiscard]] bool is_result(const Pattern& pattern, std::span<const Line> expected,
@@ -199,6 +222,7 @@ class LineComparer {
   const Allowances& allowances_;
   std::size_t settled_;
   Comparison& result_;
+  Lines expected_;
   Lines own_;
   Lines again_;
   std::vector<Lines> jittered_;

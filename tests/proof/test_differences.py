@@ -70,6 +70,10 @@ def test_lines_that_the_script_logs_are_compared(tpuport, xla_python, write_file
 
 # One of each way of finding a fault. `make bench` plants them all.
 MUTANTS = {
+    "the target network stops following": r"^Sequential#2.0.weight differs .* in step 31$",
+    "a duration is one too long": r'^the port prints "duration 4',
+    "a wrong number in the summary": r"^the port writes to result.json",
+    "a later frame of an animation is wrong": r" scores.gif",
     "dropout is off": r"^`Dropout` .* is the first to give another result",
     "label smoothing ends late": r"^`cross_entropy` .* in step 53$",
     "it stands still once, late": r"^`lr` of the optimizer .* in step 53$",
@@ -93,7 +97,7 @@ def test_a_planted_fault_is_found_and_named(binary, tmp_path, name):
     assert re.search(MUTANTS[name], only_failure(result)["message"])
 
 
-@pytest.mark.parametrize("program", ["full_recipe", "jax_recipe"])
+@pytest.mark.parametrize("program", ["full_recipe", "jax_recipe", "contrastive"])
 def test_the_programs_pass_without_a_fault(binary, tmp_path, program):
     result = sweep.verify(binary, sweep.source_of(program), tmp_path / "right")
 

@@ -14,7 +14,7 @@ from tpuport.probe.plan import Plan
 SERVER = """
 import pathlib, sys
 from tpuport.probe import preload, starter
-preload.prepare = lambda *_: None
+preload.prepare = lambda *_, **__: None
 exec(starter.fork_for_each_plan(pathlib.Path(sys.argv[1])).target)
 """
 UNUSED = dict.fromkeys(field.name for field in dataclasses.fields(Plan))

@@ -24,6 +24,8 @@ from .trace import Trace
 
 # Generator states handed to the script are numbered from here, far above usual seeds.
 _FIRST_TOKEN = 0x7470_7570_0000
+# torch takes the mode off its stack to print a tensor, and frees it if nothing else holds it.
+_modes: list[SharedNoise] = []
 
 
 def _share_torch_state() -> None:
@@ -172,4 +174,4 @@ def install(rounding: Rounding | None = None, trace: Trace | None = None) -> Non
     np.random.bit_generator.randbits = _entropy
     _share_loading()
     _share_shuffles()
-    SharedNoise(rounding, trace).__enter__()
+    _modes.append(SharedNoise(rounding, trace).__enter__())

@@ -26,6 +26,7 @@ _INEXACT = re.compile(
 # In place, these err by the size of what was there, also where the result cancels.
 _ADDING = re.compile(r"add|sub|lerp|adam|sgd|adagrad")
 _EXACT = re.compile(r"relu|hardtanh|pad|replica|_det_ex")
+_MASK = -1e4  # Scores from here down stand for minus infinity, and add nothing to a sum.
 _POOL = 1 << 18
 
 
@@ -135,7 +136,7 @@ class Rounding:
         errors = sizes * share
         if (terms := _terms(func, inputs, x)) > 2:
             # A long sum errs by the size of its terms, also where they cancel.
-            errors += sizes.mean() * (epsilon * math.sqrt(terms) / 4)
+            errors += sizes.masked_fill(wide <= _MASK, 0).mean() * (epsilon * math.sqrt(terms) / 4)
         errors *= self._next_noise(x)
         if self._like_tpu and x.dtype == torch.float32 and (usual := usual_error(_name_of(func))):
             shared = self._next_noise(x.new_empty(())).sign()

@@ -18,8 +18,8 @@ def signed_sums(flat: Any) -> list[float]:
     sums = np.zeros(_SUMS)
     for index, start in enumerate(range(0, len(flat), len(_SIGNS))):
         block = flat[start : start + len(_SIGNS)].astype(np.float64)
-        # Masks hold infinities, and padding may hold NaN, in a right program too.
-        block = np.nan_to_num(block, nan=1e3, posinf=1e4, neginf=-1e4)
+        # Masks hold huge numbers, and padding may hold NaN, in a right program too.
+        block = np.nan_to_num(np.where(block <= -1e4, -1, block), nan=1e3, posinf=1e4)
         signed = block * np.roll(_SIGNS, 67 * index)[: len(block)]
         sums += np.pad(signed, (0, -len(block) % _SUMS)).reshape(-1, _SUMS).sum(axis=0)
     return np.nan_to_num(sums[: len(flat)]).tolist()

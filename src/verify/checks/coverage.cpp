@@ -59,10 +59,12 @@ void check_coverage(const Evidence& evidence, Result& result) {
   }
   if (trace.first(Kind::save) == nullptr && !has_ended && !evidence.is_jax)
     result.not_reached.emplace_back("saving");
-  if (has_ended) {
-    result.proved.push_back(
-        fmt::format("the script runs to its end{}",
-                    trace.first(Kind::shortened) != nullptr ? ", with its epochs cut short" : ""));
+  // The run that is compared may go further.
+  const Trace& longest = has_ended ? trace : evidence.port.trace;
+  if (longest.first(Kind::end) != nullptr) {
+    result.proved.push_back(fmt::format(
+        "the script runs to its end{}",
+        longest.first(Kind::shortened) != nullptr ? ", with its epochs cut short" : ""));
   } else {
     result.not_reached.push_back(
         fmt::format("whatever follows step {}", timeline.finished_steps()));

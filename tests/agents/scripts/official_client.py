@@ -40,7 +40,7 @@ async def cancel_a_verify(client):
     async with anyio.create_task_group() as tasks:
         # Release 1 leaves the notification to its caller, and does not tell a request's id.
         request = client._request_id if IS_OLD else None
-        tasks.start_soon(lambda: call(client, "verify", script=script, wait_seconds=3600))
+        tasks.start_soon(lambda: call(client, "verify", script=script, allow_network=True, wait_seconds=3600))
         connection, _ = await anyio.to_thread.run_sync(listener.accept)
         if IS_OLD:
             params = types.CancelledNotificationParams(requestId=request)

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import torch
 import torch.nn.functional as F
+from PIL import Image
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
@@ -65,4 +66,6 @@ for epoch in range(5):
 torch.save({"average": average, "optimizer": optimizer.state_dict()}, "last.pt")
 np.save("scores.npy", scores.numpy())
 with open("result.json", "w") as file:
-    json.dump({"best": best, "accuracy": accuracy}, file)
+    json.dump({"best": best, "accuracy": accuracy, "device": str(device)}, file)
+frames = [Image.fromarray((255 * row.numpy()[None]).astype("uint8")) for row in scores[:3]]
+frames[0].save("scores.gif", save_all=True, append_images=frames[1:])

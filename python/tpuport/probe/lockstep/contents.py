@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import gzip
+import importlib
 import os
 import pickle
 import re
@@ -68,7 +70,10 @@ def _from_msgpack(path: str) -> Any:
 
 def _from_image(path: str) -> Any:
     with sys.modules["PIL.Image"].open(path) as image:
-        return np.asarray(image)
+        if getattr(image, "n_frames", 1) == 1 and image.mode != "P":
+            return np.asarray(image)
+        frames = importlib.import_module("PIL.ImageSequence").Iterator(image)
+        return [np.asarray(frame.convert("RGBA")) for frame in frames]
 
 
 def _reader_for(path: str, head: bytes) -> Callable[[str], Any]:
@@ -98,6 +103,9 @@ def read(path: str) -> Any:
             return None
         with open(path, "rb") as file:
             head = file.read(_LARGEST_TEXT)
+        if head.startswith(b"\x1f\x8b"):
+            with gzip.open(path) as packed:
+                size = len(head := packed.read(_LARGEST_TEXT))
         with contextlib.suppress(UnicodeDecodeError):
             if b"\0" not in head:
                 return head.decode() if size < _LARGEST_TEXT else None

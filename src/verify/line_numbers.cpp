@@ -39,7 +39,7 @@ double last_digit(std::string_view number) {
 bool is_measure_of_machine(std::string_view before, std::string_view after) {
   // Only words that mean nothing else: the script's own times show by the reference's other clock.
   static const RE2 label(
-      R"((?i)(?:runtime|elapsed|\beta|per_sec(?:ond)?|throughput|mem(?:ory)?|\bpid|\bport|\bline|workers|threads|gpus?|chips|loss.?scale|\bscale)\W*$)");
+      R"((?i)(?:runtime|elapsed|\beta|per_sec(?:ond)?|throughput|flop?s|mem(?:ory)?|\bpid|\bport|\bline|workers|threads|gpus?|chips|loss.?scale|\bscale)\W*$)");
   static const RE2 unit(
       R"((?i)^\s*(?:(?:[mun]?s|secs?|seconds|[kmgt]i?b|bytes)\b|\w+/s(?:ec)?\b))");
   return RE2::PartialMatch(before.substr(before.size() - std::min(before.size(), kContext)),

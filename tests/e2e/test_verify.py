@@ -228,7 +228,7 @@ def test_small_real_difference_is_not_excused_as_rounding(verify, tmp_path):
     assert_fails(
         verify(text, "--original", "original.py"),
         text,
-        ("disagrees-with-cpu", "optimizer.step()", "the update of Sequential.0.weight"),
+        ("disagrees-with-cpu", "optimizer.step()", "`lr` of the optimizer .* by 1%"),
         ("save-needs-xla", "torch.save", "holds XLA tensors"),
     )
 

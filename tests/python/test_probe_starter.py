@@ -15,7 +15,7 @@ SERVER = """
 import pathlib, sys
 from tpuport.probe import preload, starter
 preload.prepare = lambda *_, **__: None
-exec(starter.fork_for_each_plan(pathlib.Path(sys.argv[1])).target)
+exec(starter.fork_for_each_plan(pathlib.Path(sys.argv[1]))[0].target)
 """
 UNUSED = dict.fromkeys(field.name for field in dataclasses.fields(Plan))
 

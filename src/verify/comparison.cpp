@@ -103,6 +103,7 @@ class Comparer {
 
   void compare_values(const Point& point) {
     std::vector<const Distance*> in_order;
+    in_order.reserve(point.distances.size());
     for (const Distance& distance : point.distances) in_order.push_back(&distance);
     std::ranges::stable_sort(in_order, {},
                              [&](auto* one) { return port_.value_of(*one).quantity; });

@@ -24,7 +24,7 @@ bool is_over(const Running& run) {
 
 /// Also after an error, since other runs wait for it.
 template <typename Work, typename After>
-Running start(Work work, After after) {
+Running start(const Work& work, const After& after) {
   return std::async(std::launch::async, [work, after] {
     try {
       Run run = work();

@@ -101,7 +101,7 @@ _EXPORTS = {
     "init_process_group": "_process_group",
     "DataParallel": "_parallel",
     "DistributedDataParallel": "_parallel",
-    "summed": "_ranks",
+    "summed": "_played_ranks",
     "FullyShardedDataParallel": "_fully_sharded",
     "fully_shard": "_fully_sharded",
     "init_device_mesh": "_fully_sharded",
@@ -223,6 +223,7 @@ if TYPE_CHECKING:
     from ._padding import pad_sequence as pad_sequence
     from ._parallel import DataParallel as DataParallel
     from ._parallel import DistributedDataParallel as DistributedDataParallel
+    from ._played_ranks import summed as summed
     from ._precision import autocast as autocast
     from ._precision import cuda_autocast as cuda_autocast
     from ._precision import half as half
@@ -240,7 +241,6 @@ if TYPE_CHECKING:
     from ._random import manual_seed as manual_seed
     from ._random import set_rng_state as set_rng_state
     from ._random import set_rng_state_all as set_rng_state_all
-    from ._ranks import summed as summed
     from ._resume import add_checkpoint_arguments as add_checkpoint_arguments
     from ._resume import resumable as resumable
     from ._resume import tracked as tracked

@@ -1,4 +1,4 @@
-"""Accelerate on XLA, by its ordinary path for one device.
+"""Accelerate on XLA, by its ordinary paths for one device and for several GPUs.
 
 Its own XLA path is left off. On a TPU that one keeps weights and optimizer state in bfloat16, ends
 an epoch quietly when a loader raises, and does not run as it does on XLA:CPU.
@@ -6,20 +6,22 @@ an epoch quietly when a loader raises, and does not run as it does on XLA:CPU.
 
 from __future__ import annotations
 
-import contextlib
 import functools
+import inspect
 import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Callable
 
 import torch
 
+from . import _ranks
 from ._devices import device
+from ._group import BACKEND
 from ._imports import when_imported
-from ._libraries import allow_host, save_through_host, tell, tell_of_one_process
+from ._libraries import allow_host, save_through_host, tell
 from ._patching import around, replaced
+from ._played_ranks import played
 from ._runtime import backend
-from ._selection import DeviceError
 from ._serialization import state_on_host
 from ._shared import once
 
@@ -49,6 +51,7 @@ def _install() -> None:
         save_through_host(xla)
         when_imported("accelerate.state", _adapt_state)
         when_imported("accelerate.accelerator", functools.partial(_adapt_accelerator, xla))
+        when_imported("accelerate", _adapt_notebooks)
         when_imported("accelerate.optimizer", _adapt_optimizers)
         when_imported("accelerate.checkpointing", functools.partial(_adapt_loading, xla))
         when_imported("accelerate.data_loader", functools.partial(_adapt_loaders, xla))
@@ -69,8 +72,21 @@ def _adapt_state(state: Any) -> None:
             return
         if kwargs.get("cpu") or args[:1] == (True,):
             allow_host()
-        with _as_only_process():
+        if played().count > 1:
+            played().refuse("Accelerate shares its data out by itself")
+        # With a launcher's rank, a single process would start a group for nobody.
+        rank = os.environ.pop("LOCAL_RANK", None) if _ranks.launched() is None else None
+        try:
             original(self, *args, **{**kwargs, "backend": None})
+        finally:
+            os.environ.update({} if rank is None else {"LOCAL_RANK": rank})
+
+    @around(state.PartialState, "_prepare_backend")
+    def _(original: Callable[..., Any], self: Any, cpu: bool = False, *args: Any) -> Any:
+        if cpu or _ranks.launched() is None:
+            return original(self, cpu, *args)
+        self.device = device("cuda:0")
+        return BACKEND, state.DistributedType.MULTI_GPU
 
     @around(state.AcceleratorState, "__init__")
     def _(
@@ -105,23 +121,31 @@ def _adapt_optimizers(module: Any) -> None:
         original(self, *args, **kwargs)
 
 
-@contextlib.contextmanager
-def _as_only_process() -> Iterator[None]:
-    """A launcher's rank would make Accelerate look for GPUs and start a process group."""
-    size = int(os.environ.get("WORLD_SIZE") or 1)
-    if size > 1:
-        raise DeviceError(
-            f"On XLA one process drives the chips, but the world size is {size}. "
-            "Start the script with python."
-        )
-    if (processes := os.environ.get("TPUPORT_PROCESSES", "1")) != "1":
-        tell_of_one_process(processes)
-    rank = os.environ.pop("LOCAL_RANK", None)
-    try:
-        yield
-    finally:
-        if rank is not None:
-            os.environ["LOCAL_RANK"] = rank
+def _adapt_notebooks(package: Any) -> None:
+    """Its own launcher looks for GPUs, or on Colab takes torch_xla's path."""
+    signature = inspect.signature(package.notebook_launcher)
+
+    def launch(*args: Any, **kwargs: Any) -> None:
+        given = signature.bind(*args, **kwargs)
+        given.apply_defaults()
+        options = given.arguments
+        count = options["num_processes"] or _ranks.chips_of_host()
+        variables = {"ACCELERATE_MIXED_PRECISION": options["mixed_precision"]}
+        if count > 1:
+            variables.update(WORLD_SIZE=str(count), FORK_LAUNCHED="1")
+            variables.update(MASTER_ADDR=options["master_addr"], MASTER_PORT=options["use_port"])
+
+        def work(rank: int) -> None:
+            os.environ.update({"RANK": str(rank), "LOCAL_RANK": str(rank)} if count > 1 else {})
+            with package.utils.patch_environment(**variables):
+                options["function"](*options["args"])
+
+        if count == 1:
+            work(0)
+        else:
+            torch.multiprocessing.start_processes(work, nprocs=count, start_method="fork")
+
+    package.notebook_launcher = package.launchers.notebook_launcher = launch
 
 
 def drop_engine_variables() -> None:
@@ -141,7 +165,9 @@ def _adapt_accelerator(xla: Backend, module: Any) -> None:
         original(self, *args, **kwargs)
 
     # One process has nothing to pad to, but would read the sizes from the device.
-    module.Accelerator.pad_across_processes = lambda _self, tensor, *_args, **_kwargs: tensor
+    @around(module.Accelerator, "pad_across_processes")
+    def _(original: Callable[..., Any], self: Any, tensor: Any, *args: Any, **kwargs: Any) -> Any:
+        return tensor if self.num_processes == 1 else original(self, tensor, *args, **kwargs)
 
     # safetensors finds ties by addresses, which XLA's tensors do not have.
     @around(module.Accelerator, "get_state_dict")

@@ -6,12 +6,13 @@ from typing import Any
 
 import torch
 
+from ._cuda import device_count
 from ._runtime import backend, on_xla
 
 
 def accelerator_count() -> int:
     """torch.accelerator.device_count()."""
-    return 1 if on_xla() else torch.accelerator.device_count()
+    return device_count() if on_xla() else torch.accelerator.device_count()
 
 
 def accelerator_synchronize(device: Any = None) -> None:

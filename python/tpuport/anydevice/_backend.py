@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     import torch
 
     from ._checks import Judge
+    from ._xla_chip import Chip
 
 
 class Memory(NamedTuple):
@@ -31,6 +32,18 @@ class Backend(Protocol):
 
     def claim(self) -> None:
         """Take the chip, which only one process can hold. Cheap when repeated."""
+
+    def holds_chip(self) -> bool:
+        """Whether it has."""
+
+    def refuse(self, cause: str) -> None:
+        """From here on, `claim` raises DeviceError."""
+
+    def own_chip(self) -> Chip:
+        """That of this rank. Raises DeviceError if it can have none."""
+
+    def run_collectives(self) -> None:
+        """Those that are recorded, before this rank waits for another in some other way."""
 
     def owns(self, value: object) -> bool:
         """Whether the value is a tensor on this device."""

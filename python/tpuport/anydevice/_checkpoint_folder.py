@@ -16,13 +16,14 @@ import threading
 import uuid
 from typing import Any, Callable, TypeVar
 
-from . import _checkpoint_file
+from . import _checkpoint_file, _ranks
 from ._checkpoint_file import REPLACED, STORED, CheckpointError, DamagedError, stored_files
 from ._checkpoint_parts import has_only_pieces, joined, only_pieces, take_own
+from ._exactness import refuse
 from ._file_events import unheard
 from ._file_store import Store
 from ._messages import warn
-from ._slice import Place, is_launched
+from ._slice import Place
 from ._team import team
 
 T = TypeVar("T")
@@ -41,7 +42,6 @@ class Folder:
     def __init__(self, path: str) -> None:
         self.path = os.path.abspath(path)
         self._place = team().place
-        self._partial = f"{_suffix(self._place)}.partial-"
         self.store = self._store_of(self._place.rank)
         self.replaced = os.path.join(self.path, REPLACED)
         self._damaged: set[int] = set()
@@ -52,6 +52,10 @@ class Folder:
         self._writer: threading.Thread | None = None
         self._failure: Exception | None = None  # of the last save
         self._failures = 0
+
+    @property
+    def _partial(self) -> str:
+        return f"{_suffix(self._place)}.partial-"
 
     def file(self, number: int, place: Place | None = None) -> str:
         """By default, the one that this process writes."""
@@ -100,6 +104,9 @@ class Folder:
 
     def claim(self) -> tuple[int, Any] | None:
         """Take the folder for this process, and hand over its newest whole checkpoint."""
+        if self._place != team().place:  # it has become a rank since
+            self._place, self._read = team().place, None
+            self.store.path = self._store_of(self._place.rank).path
         try:
             os.makedirs(self.path, exist_ok=True)
             self._lock(os.O_CREAT)
@@ -114,6 +121,8 @@ class Folder:
                 "read and written."
             ) from error
         self._agree_on(0 if newest is None else newest[0])
+        if newest is not None:
+            self._require_same_ranks(*newest)
         if newest is None and self._latest:
             warn(f"no checkpoint in {self.path} is whole, so training starts from the beginning")
         return newest
@@ -139,7 +148,7 @@ class Folder:
             )
         self._failure = None
         try:
-            document = self._with_room(describe)
+            document = {**self._with_room(describe), "ranks": self._ranks()}
         except OSError as error:
             self._fail(error)
             return
@@ -183,7 +192,7 @@ class Folder:
         if self._place.rank >= len(files):
             take_own(own, None)
         others = map(_checkpoint_file.read, files[1:])
-        # The processes of `launch` each have a document of their own.
+        # Ranks each have a document of their own.
         return joined(own, itertools.takewhile(has_only_pieces, others))
 
     def _agree_on(self, newest: int) -> None:
@@ -193,6 +202,19 @@ class Folder:
                 f"the hosts do not have the same checkpoints in {self.path}. Copy every host's "
                 "files to each, or choose a folder that they share."
             )
+
+    def _require_same_ranks(self, number: int, document: Any) -> None:
+        """In format 1 a single process stood for all the ranks, and did not say how many."""
+        saved = document.get("ranks", self._ranks() if "stored" not in document else 1)
+        if saved != self._ranks():
+            refuse(
+                f"{self.first_file(number)} is of a job with {saved} ranks, and this one has "
+                f"{self._ranks()}",
+                "Start as many, or use another checkpoint folder",
+            )
+
+    def _ranks(self) -> int:
+        return self._place.size if _ranks.current() else 1
 
     def _in_use(self) -> CheckpointError:
         return CheckpointError(
@@ -217,7 +239,7 @@ class Folder:
 
     def _write(self, document: Any) -> None:
         try:
-            if self._place.rank > 0 and not is_launched():
+            if self._place.rank > 0 and document["ranks"] == 1:
                 document = only_pieces(document)
             with unheard():
                 self._with_room(lambda: self._publish(document))

@@ -12,9 +12,11 @@ from typing import Any, Callable, TypeVar, cast
 import torch
 
 from ._backend import Memory
-from ._ranks import ranks
+from ._played_ranks import played
+from ._ranks import countable_devices
 from ._runtime import backend, has_cuda, means_cuda, on_xla, selection
-from ._slice import is_launched, number_in
+from ._shared import once
+from ._slice import chips_asked
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -36,20 +38,24 @@ def _unless_cuda_answers(fallback: Function) -> Function:
 
 
 def device_count(at_least: int = 0) -> int:
-    """On XLA, this host's ranks. `at_least=1` is for a count that the script divides by."""
-    if on_xla() or ranks().played > 1:
-        return number_in("LOCAL_WORLD_SIZE", 1) if is_launched() else ranks().played
+    """On XLA, one for each of this host's ranks. `at_least=1` is for a count that is a divisor."""
+    if on_xla():
+        return countable_devices() or played().count
+    if not means_cuda() and chips_asked() is not None:  # a run that the chips are compared with
+        at_least = countable_devices() or at_least
     return max(0 if selection().hides_cuda else torch.cuda.device_count(), at_least)
 
 
 @_unless_cuda_answers
 def set_device(device: Any) -> None:
-    """There is only one device to choose."""
+    """A process has one device, whatever its number."""
+    number = str(device).rpartition(":")[2]
+    once("current device", list)[:] = [int(number)] if number.isdecimal() else []
 
 
 @_unless_cuda_answers
 def current_device() -> int:
-    return 0
+    return next(iter(once("current device", list[int])), 0)
 
 
 def device_scope(device: Any) -> contextlib.AbstractContextManager[Any]:

@@ -68,7 +68,6 @@ def _stand_in(indexed: bool) -> str:
     xla = backend()
     if xla is None:
         return "cuda" if means_cuda() else "cpu"
-    xla.claim()
     return f"{xla.device_type}:0" if indexed else xla.device_type
 
 

@@ -31,7 +31,8 @@ from ._file_places import (
 from ._file_restore import DATA, FOUND, SET_UP, Restorer
 from ._file_store import Journal, Store, Version, hashes_in, stamp_of
 from ._positions import is_drawing
-from ._slice import is_launched
+from ._ranks import current as current_rank
+from ._ranks import on_this_host
 
 _SMALL = 1 << 20  # bytes; more from the set-up is data
 _FEW = 200  # files, likewise
@@ -367,7 +368,7 @@ class Files:
 
     def _find_others(self) -> None:
         """What a library's own code or a child program has written beside the script's output."""
-        if is_launched() and os.environ.get("LOCAL_RANK", "0") != "0":
+        if (rank := current_rank()) is not None and on_this_host(rank).rank > 0:
             return  # it would find the first process's output
         streams = {handles.identity(1), handles.identity(2)}
         parents = {os.path.dirname(path) for path in self._folders}

@@ -1,4 +1,4 @@
-"""torch's FSDP: itself with CUDA, FSDPv2 on several chips, and the plain model on one device."""
+"""torch's FSDP: itself with CUDA, FSDPv2 for one process on several chips, else whole weights."""
 
 from __future__ import annotations
 
@@ -12,8 +12,11 @@ import torch.distributed as dist
 from torch import nn
 
 from ._devices import device, on_device
+from ._libraries import tell
 from ._precision import autocast
 from ._process_group import init_process_group
+from ._ranks import in_group
+from ._reducer import average_gradients
 from ._runtime import means_cuda
 from ._split_weights import weights_of
 from ._xla_mesh import mesh
@@ -37,12 +40,20 @@ def _place(module: nn.Module, precision: Any) -> None:
         vars(module)["forward"] = autocast("cuda", dtype=dtype)(module.forward)
 
 
+def _replicate(module: nn.Module, copies_first: bool = False) -> None:
+    """Ranks average their gradients as under FSDP, but each keeps all of every weight."""
+    if in_group() is not None:
+        tell("each rank holds the whole model; --fsdp splits it over the chips")
+        average_gradients(module, copies_first)
+
+
 def fully_shard(module: Any, **options: Any) -> Any:
     """torch.distributed.fsdp.fully_shard(...)."""
     if means_cuda():
         return _from_torch("fully_shard")(module, **options)
     for part in module if isinstance(module, list) else [module]:
         _place(part, options.get("mp_policy"))
+        _replicate(part)
         for name in vars(_from_torch("FSDPModule")):
             if name.startswith("set_") or name in ("reshard", "unshard"):
                 setattr(part, name, _leave_to_compiler)
@@ -72,6 +83,7 @@ class _FullySharded(nn.Module):
         _place(module, options.get("mixed_precision"))
         if any(weight.is_meta for weight in module.parameters()):
             _initialise(module, options.get("param_init_fn"))
+        _replicate(module, copies_first=bool(options.get("sync_module_states")))
         self.add_module(_WRAPPED, module)
         self.register_state_dict_post_hook(_drop_prefix)
         self.register_load_state_dict_pre_hook(_add_prefix)

@@ -10,7 +10,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from ._backward import after_backward
 from ._messages import say
-from ._ranks import ranks
+from ._played_ranks import played
 
 if TYPE_CHECKING:
     from ._xla_mesh import Mesh
@@ -35,6 +35,7 @@ class Report:
             say(f"{self._mesh.size} chips share the {what}: {self._shares(rows)}")
         if self._rows is None and torch.is_grad_enabled() and not self._is_over:
             self._rows = rows
+            played().check_training(model)
             batch_norm = nn.modules.batchnorm._BatchNorm
             self._normalises |= any(isinstance(layer, batch_norm) for layer in model.modules())
 
@@ -61,9 +62,10 @@ class Report:
         self._is_over = True
         count = len(self._passes)
         parts = f", in {count} backward passes" if count > 1 else ""
-        say(f"the global batch is {sum(self._passes)}{parts}{ranks().comparison()}")
-        if self._normalises:
+        like = f"{played().count} GPUs" if played().count > 1 else "one device"
+        say(f"the global batch is {sum(self._passes)}{parts}, as on {like}")
+        if self._normalises and played().count == 1:
             say(
                 "BatchNorm takes its statistics over the whole batch, as on one device or as "
-                "SyncBatchNorm; DataParallel and DDP take them over each GPU's part"
+                "SyncBatchNorm; DataParallel takes them over each GPU's part"
             )

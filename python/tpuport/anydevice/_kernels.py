@@ -68,6 +68,12 @@ class Kernels:
                     call = _with_original(name, key, kernel)
                     self._library.impl(name, call, key, with_keyset=True, allow_override=True)
 
+    def remove(self) -> None:
+        """Cheap when repeated."""
+        if self._wrapping or self._replacing:
+            self._library._destroy()
+            self._wrapping, self._replacing = [], []
+
 
 def _with_original(name: str, key: str, kernel: Callable[..., Any]) -> Callable[..., Any]:
     call_boxed = torch.library.get_kernel(f"aten::{name}", key).call_boxed

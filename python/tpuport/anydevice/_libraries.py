@@ -20,13 +20,6 @@ def tell(message: str) -> None:
     once(f"told: {message}", lambda: say(message))
 
 
-def tell_of_one_process(count: object) -> None:
-    tell(
-        f"one process takes the place of {count}, so the batch of one device is now the whole "
-        f"batch; multiply it or the accumulation by {count} to train the same model"
-    )
-
-
 def lacks_gpu() -> bool:
     """Whether what was set for a GPU must give way: on XLA, or with nothing but a CPU."""
     return on_xla() or not (means_cuda() or accelerator_available())

@@ -1,4 +1,4 @@
-"""Lightning on XLA, by its ordinary path for one device.
+"""Lightning on XLA, by its ordinary paths for one device and for DDP.
 
 Its own XLA strategies are left off. They refuse mixed precision, run only on a real TPU, and ask
 the cloud's metadata server how many chips there are.
@@ -11,10 +11,10 @@ import importlib
 import os
 from typing import TYPE_CHECKING, Any, Callable
 
-from . import _lightning_resume, _lightning_steps, _torchmetrics
+from . import _lightning_ranks, _lightning_resume, _lightning_steps, _torchmetrics
 from ._devices import device
 from ._imports import when_imported
-from ._libraries import allow_host, lacks_gpu, save_through_host, tell, tell_of_one_process
+from ._libraries import allow_host, lacks_gpu, save_through_host, tell
 from ._patching import around
 from ._runtime import backend, on_xla
 from ._scaler import XlaScaler
@@ -81,6 +81,8 @@ def _isolate_draws(xla: Backend, seed: Any) -> None:
 
 def _adapt_connector(package: Any, connector: type) -> None:
     """Every option has arrived here, whether from code, a command line or a Hydra file."""
+    if on_xla():
+        _lightning_ranks.adapt(functools.partial(_part, package))
 
     @around(connector, "__init__")
     def _(original: Callable[..., None], self: Any, **options: Any) -> None:
@@ -91,7 +93,8 @@ def _adapt_connector(package: Any, connector: type) -> None:
             allow_host()
         elif asked in ("gpu", "cuda") and lacks_gpu():
             tell(f"accelerator={asked!r} finds no GPU, so Lightning uses the CPU")
-            options.update(_for_one_device(options), accelerator="cpu")
+            ranks = _lightning_ranks.options_for(_part(package, "strategies"), options)
+            options.update(ranks or _for_one_device(options), accelerator="cpu")
         original(self, **options)
 
 
@@ -101,10 +104,6 @@ def _was_xla_asked_for() -> bool:
 
 
 def _for_one_device(options: dict[str, Any]) -> dict[str, Any]:
-    devices = options.get("devices")
-    count = len(devices) if isinstance(devices, (list, tuple)) else devices
-    if isinstance(count, int) and (total := count * options.get("num_nodes", 1)) > 1:
-        tell_of_one_process(total)
     return {**_ONE_DEVICE, **({"sync_batchnorm": False} if "sync_batchnorm" in options else {})}
 
 
@@ -117,11 +116,16 @@ def _for_xla(package: Any, options: dict[str, Any]) -> dict[str, Any]:
         def setup_device(self, device: object) -> None:
             pass
 
+        @staticmethod
+        def get_parallel_devices(devices: int) -> list[Any]:
+            return [root] * devices
+
+    strategies = _part(package, "strategies")
+    single = {**_for_one_device(options), "strategy": strategies.SingleDeviceStrategy(root)}
     return {
-        **_for_one_device(options),
+        **(_lightning_ranks.options_for(strategies, options) or single),
         **_precision(_part(package, "plugins.precision"), options, root.type),
         "accelerator": AnyDeviceAccelerator(),
-        "strategy": _part(package, "strategies").SingleDeviceStrategy(root),
     }
 
 

@@ -35,6 +35,8 @@ def install(backend: TorchXla) -> None:
     @kernels.wrap("_to_copy", "XLA")
     def _(original: Callable[..., Any], x: Tensor, **options: Any) -> Any:
         target = options.get("device")
+        if not x.is_xla:
+            backend.claim()
         if target is None or target.type != "cpu" or not x.is_xla:
             return original(x, **options)
         return torch.ops.aten._to_copy(torch.ops.aten._to_cpu([x])[0], **options)

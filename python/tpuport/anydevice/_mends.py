@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import TYPE_CHECKING, Any, Callable
 
 import torch
@@ -17,8 +18,11 @@ from . import (
     _mend_packing,
     _mend_reads,
     _mend_resizing,
+    _spawn,
 )
+from ._kernels import Kernels
 from ._patching import around
+from ._selection import WORKER_VARIABLE
 
 if TYPE_CHECKING:
     from ._backend import Backend
@@ -33,7 +37,10 @@ def install(backend: TorchXla) -> None:
     _mend_moves.install(backend)
     _mend_checkpoints.install(backend)
     _mend_lbfgs.install(backend)
+    _claim_at_first_tensor(backend)
     _claim_before_backward(backend)
+    _keep_workers_off_chip()
+    _spawn.install()
     _seed_with_torch(backend)
     _infer_without_inference_tensors()
     _clip_one_by_one()
@@ -44,6 +51,34 @@ def install_common(backend: Backend) -> None:
     """What does not depend on torch_xla's faults."""
     _accept_type_names(backend)
     _count_averages_on_host(backend)
+
+
+def _claim_at_first_tensor(backend: Backend) -> None:
+    """Not when a device is named, so that a parent can choose one and then spawn its ranks."""
+    kernels = Kernels()
+
+    def make(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        backend.claim()
+        return original(*args, **kwargs)
+
+    for name in ("empty.memory_format", "empty_strided"):  # `_to_copy` is in `_mend_reads`
+        kernels.wrap(name, "XLA")(make)
+    kernels.install()
+    backend.after_barrier.append(kernels.remove)
+
+
+def _keep_workers_off_chip() -> None:
+    """A spawned worker imports the script again, with any tensor that it makes at the top."""
+
+    @around(torch.utils.data.DataLoader, "_get_iterator")
+    def _(original: Callable[..., Any], loader: Any) -> Any:
+        if not loader.num_workers or WORKER_VARIABLE in os.environ:
+            return original(loader)
+        os.environ[WORKER_VARIABLE] = "1"
+        try:
+            return original(loader)
+        finally:
+            os.environ.pop(WORKER_VARIABLE, None)
 
 
 def _claim_before_backward(backend: Backend) -> None:

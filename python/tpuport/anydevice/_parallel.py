@@ -1,6 +1,6 @@
-"""DataParallel and DistributedDataParallel: torch's own with CUDA, else fit for one device.
+"""DataParallel and DistributedDataParallel: torch's own with CUDA, else stand-ins.
 
-Under SPMD all chips together are one device.
+Under SPMD all chips together are one device. Ranks have one each.
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ import abc
 import contextlib
 import copy
 import copyreg
+import inspect
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,10 +17,10 @@ import torch
 from torch import nn
 
 from ._devices import device, on_device
-from ._ranks import ranks
-from ._replicas import average_after_backward, copy_from_first
+from ._libraries import tell
+from ._ranks import in_group
+from ._reducer import Reducer
 from ._runtime import means_cuda, on_xla
-from ._slice import is_launched
 
 
 class _OneDevice(nn.Module):
@@ -44,12 +45,17 @@ class _OneDevice(nn.Module):
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
         twin: nn.Module = object.__new__(type(self))
         memo[id(self)] = twin
-        vars(twin).update(copy.deepcopy(vars(self), memo))
+        vars(twin).update(copy.deepcopy(self._own_state(), memo))
+        if (reducer := vars(self).get("reducer")) is not None:
+            vars(twin)["reducer"] = reducer.for_copy(twin.module)
         return twin
+
+    def _own_state(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "reducer"}
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         """Saved as torch's DataParallel without devices, which loads and runs anywhere."""
-        return vars(copyreg)["_reconstructor"], (nn.DataParallel, object, None), vars(self)
+        return vars(copyreg)["_reconstructor"], (nn.DataParallel, object, None), self._own_state()
 
 
 class _DataParallel(_OneDevice, nn.DataParallel):
@@ -58,16 +64,41 @@ class _DataParallel(_OneDevice, nn.DataParallel):
 
 
 class _Distributed(_OneDevice, nn.parallel.DistributedDataParallel):
-    def __init__(self, module: nn.Module, device_ids: Any = None, *_: Any, **__: Any) -> None:
-        self._wrap(module, moves_inputs=bool(device_ids))
-        self.require_backward_grad_sync = True
-        if is_launched():
-            copy_from_first(module)
+    reducer: Any = None  # None for a single process
+
+    def __init__(self, module: nn.Module, *args: Any, **kwargs: Any) -> None:
+        given = inspect.signature(nn.parallel.DistributedDataParallel.__init__).bind(
+            self, module, *args, **kwargs
+        )
+        given.apply_defaults()
+        options = given.arguments
+        self._wrap(module, moves_inputs=bool(options["device_ids"]))
+        self.require_backward_grad_sync = self.require_forward_param_sync = True
+        for name in ("broadcast_buffers", "find_unused_parameters", "static_graph"):
+            setattr(self, name, options[name])
+        if in_group() is not None:
+            links = (options["process_group"] or torch.distributed.group.WORLD).links
+            finds_unused = self.find_unused_parameters or self.static_graph
+            self.reducer = Reducer(module, links, finds_unused)
+            if options.get("init_sync", True):
+                self.reducer.copy_from_first(True, self.broadcast_buffers)
 
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
-        if is_launched() and self.require_backward_grad_sync and torch.is_grad_enabled():
-            average_after_backward(self.module)
-        return super().forward(*inputs, **kwargs)
+        if self.reducer is None:
+            return super().forward(*inputs, **kwargs)
+        if self.broadcast_buffers and self.require_forward_param_sync:
+            self.reducer.copy_from_first(with_weights=False, with_buffers=True)
+        outputs = super().forward(*inputs, **kwargs)
+        self.require_forward_param_sync = (
+            torch.is_grad_enabled() and self.require_backward_grad_sync
+        )
+        if self.require_forward_param_sync:
+            self.reducer.prepare_for_backward()
+        return outputs
+
+    @property
+    def process_group(self) -> Any:  # type: ignore[override]
+        return torch.distributed.group.WORLD
 
     @property
     def device(self) -> torch.device:
@@ -82,13 +113,27 @@ class _Distributed(_OneDevice, nn.parallel.DistributedDataParallel):
             self.require_backward_grad_sync = before
 
     def join(self, *_: Any, **__: Any) -> contextlib.AbstractContextManager[None]:
+        """A rank that runs out of batches first makes the others raise."""
         return contextlib.nullcontext()
 
     def register_comm_hook(self, *_: Any, **__: Any) -> None:
-        """The compiler schedules what is communicated."""
+        tell("DDP's communication hook is left out on XLA: the gradients are averaged in full")
 
     def _set_static_graph(self) -> None:
-        """There is no reducer to tell."""
+        """The compiler sees the whole step anyway."""
+
+    def _get_ddp_logging_data(self) -> dict[str, Any]:
+        return {}
+
+
+def take_over_wrapper() -> None:
+    """From here on, a library that makes torch's DistributedDataParallel gets the stand-in."""
+    real = nn.parallel.DistributedDataParallel
+    type.__setattr__(
+        real,
+        "__new__",
+        lambda kind, *_, **__: object.__new__(_Distributed if kind is real else kind),
+    )
 
 
 class _Host(abc.ABCMeta):
@@ -110,7 +155,7 @@ class _HostDistributed(nn.parallel.DistributedDataParallel, metaclass=_Host):
         super().__init__(module, device_ids, output_device, *args, **kwargs)
 
     def _passing_sync_batchnorm_handle(self, module: nn.Module) -> None:
-        """torch rejects SyncBatchNorm on a CPU here; one process runs it as plain BatchNorm."""
+        """torch rejects SyncBatchNorm on a CPU here, which `init_process_group` has mended."""
 
 
 def __getattr__(name: str) -> Any:
@@ -118,6 +163,6 @@ def __getattr__(name: str) -> Any:
         return _DataParallel if on_xla() else nn.DataParallel
     if name != "DistributedDataParallel":
         raise AttributeError(name)
-    if on_xla() or ranks().played > 1:
+    if on_xla():
         return _Distributed
     return nn.parallel.DistributedDataParallel if means_cuda() else _HostDistributed

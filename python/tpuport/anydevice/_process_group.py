@@ -1,138 +1,90 @@
-"""torch.distributed on XLA, or on a machine without a GPU."""
+"""Starting torch.distributed on XLA, or on a machine without a GPU."""
 
 from __future__ import annotations
 
+import atexit
 import os
-from collections.abc import Sequence
-from typing import Any
+import sys
+from typing import Any, Callable
 
 import torch
 import torch.distributed as dist
-from torch import Tensor
 
-from ._messages import say
-from ._ranks import ranks
-from ._runtime import means_cuda, on_xla
-from ._selection import DeviceError
+from . import _ranks, _sync_batch_norm
+from ._group import BACKEND, Group
+from ._links import ALONE_VARIABLE, Links
+from ._patching import around
+from ._played_ranks import played
+from ._runtime import backend, means_cuda, on_xla
 from ._shared import once
-from ._slice import is_launched
-from ._team import team
-from ._xla_mesh import mesh
+from ._slice import Place, number_in, splits_weights
 
-_BACKEND = "solo"
 _PARAMETERS = ("init_method", "timeout", "world_size", "rank", "store", "group_name", "pg_options")
 
 
 def init_process_group(backend: Any = None, *args: Any, **kwargs: Any) -> None:
     """torch.distributed.init_process_group(...)."""
-    played = ranks().played
-    if not on_xla() and played == 1 and (means_cuda() or "nccl" not in str(backend).lower()):
-        dist.init_process_group(backend, *args, **kwargs)
-        return
-    options = {**dict(zip(_PARAMETERS, args)), **kwargs}
-    size = options.get("world_size", -1)
-    size = size if size > 0 else int(os.environ.get("WORLD_SIZE") or 1)
-    if is_launched():
-        _join_launched(size)
-    elif size == played:
-        once("solo backend", _register)
-        dist.init_process_group(_BACKEND, store=dist.HashStore(), rank=0, world_size=size)
-    elif on_xla():
-        raise DeviceError(
-            f"One process drives the chips here, but the world size is {size}. Start the script "
-            "with python or through `tpuport run`, and let it count its devices."
-        )
-    else:
-        options.pop("device_id", None)
-        options.pop("pg_options", None)
-        dist.init_process_group("gloo", **options)
+    if on_xla():
+        take_over_groups()
+    elif not means_cuda() and "nccl" in str(backend).lower():
+        _sync_batch_norm.install()
+        backend, args, kwargs = "gloo", (), _without_gpu(args, kwargs)
+    dist.init_process_group(backend, *args, **kwargs)
 
 
-def _join_launched(size: int) -> None:
-    chips = team().place.size
-    if size != chips:
-        raise DeviceError(
-            f"The script asks for a world size of {size}, but there are {chips} chips, each with "
-            "a process. Let it count its devices, or read WORLD_SIZE."
-        )
-    store = dist.PrefixStore("group", team().store())
-    dist.init_process_group("xla", store=store, rank=int(os.environ["RANK"]), world_size=size)
+def take_over_groups() -> None:
+    """From here on every group takes XLA's tensors, also one that a library starts."""
+    once("process groups", _install)
 
 
-def _register() -> None:
+def _install() -> None:
     devices = ["cpu", "xla", *(["tpu"] if hasattr(torch, "tpu") else [])]
-    dist.Backend.register_backend(
-        _BACKEND, lambda _, rank, size, *__: _SoloGroup(rank, size), devices=devices
-    )
-    # It rejects any device but a GPU before it notices that there is nobody to synchronise with.
-    type.__setattr__(torch.nn.SyncBatchNorm, "forward", torch.nn.BatchNorm1d.forward)
-    if mesh() is None and ranks().played == 1:  # many chips say what their batch is
-        say(
-            "running as one process, so the global batch is this process's batch. To match a run "
-            "on N GPUs, multiply the per-process batch size or the accumulation steps by N."
-        )
+    dist.Backend.register_backend(BACKEND, _make_group, devices=devices)
+    around(dist, "init_process_group")(_start)
+    _sync_batch_norm.install()
+
+    @around(dist.distributed_c10d, "_new_process_group_helper")  # where `new_group` ends
+    def _(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        return original(*args[:3], dist.Backend(BACKEND), *args[4:], **kwargs)
 
 
-def _done(result: Any) -> Any:
-    future: torch.futures.Future[Any] = torch.futures.Future()
-    future.set_result(result)
-    return torch._C._distributed_c10d._create_work_from_future(future)
+def _without_gpu(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    options = {**dict(zip(_PARAMETERS, args)), **kwargs}
+    return {key: value for key, value in options.items() if key not in ("device_id", "pg_options")}
 
 
-def _copied(outputs: Sequence[Tensor], inputs: Sequence[Tensor]) -> Any:
-    with torch.no_grad():
-        for output, source in zip(outputs, inputs):
-            output.copy_(source.reshape(output.shape))
-    return _done(list(outputs))
+def _start(original: Callable[..., None], backend: Any = None, *args: Any, **kwargs: Any) -> None:
+    options = _without_gpu(args, kwargs)
+    rank, size = (options.get(name, -1) for name in ("rank", "world_size"))
+    rank = rank if rank >= 0 else number_in("RANK", 0, least=0)
+    size = size if size > 0 else number_in("WORLD_SIZE", 1)
+    if size > played().count:
+        if splits_weights():
+            played().refuse("the script starts its ranks itself", size)
+        _join(Place(rank, size))
+    if size == played().count or ALONE_VARIABLE in os.environ:
+        options = {"store": dist.HashStore(), "rank": 0, "world_size": size}
+    elif options.get("init_method") == "xla://":
+        del options["init_method"]
+    original(BACKEND, **options)
 
 
-def _reduced(tensors: Sequence[Tensor], options: Any, members: int) -> Any:
-    operation = dist.ReduceOp.SUM if options is None else options.reduceOp
-    with torch.no_grad():
-        for tensor in tensors if members > 1 else ():
-            if operation == dist.ReduceOp.SUM and tensor.dtype != torch.bool:
-                tensor.mul_(members)
-            elif operation == dist.ReduceOp.PRODUCT:
-                tensor.pow_(members)
-    return _done(list(tensors))
+def _join(place: Place) -> None:
+    _ranks.become(place)
+    xla = backend()
+    assert xla is not None
+    xla.own_chip()  # raises now if there is none
 
 
-class _SoloGroup(dist.ProcessGroup):
-    """Its members, usually one, all hold what this process holds. Nothing leaves the device."""
-
-    def getBackendName(self) -> str:  # noqa: N802
-        return _BACKEND
-
-    def broadcast(self, tensors: Any, *_: Any, **__: Any) -> Any:
-        return _done(tensors)
-
-    def allreduce(self, tensors: Any, opts: Any = None) -> Any:
-        return _reduced(tensors, opts, self.size())
-
-    def allgather(self, outputs: Any, inputs: Any, *_: Any, **__: Any) -> Any:
-        return _copied(outputs[0], inputs * self.size())
-
-    def _allgather_base(self, output: Any, source: Any, *_: Any, **__: Any) -> Any:
-        return _copied([output], [source.expand(self.size(), *source.shape)])
-
-    def scatter(self, outputs: Any, inputs: Any, *_: Any, **__: Any) -> Any:
-        return _copied(outputs, inputs[0])
-
-    def reduce_scatter(self, outputs: Any, inputs: Any, opts: Any = None) -> Any:
-        _copied(outputs, inputs[0])
-        return self.allreduce(outputs, opts)
-
-    def _reduce_scatter_base(self, output: Any, source: Any, opts: Any = None) -> Any:
-        return self.reduce_scatter([output], [source.reshape(self.size(), -1)], opts)
-
-    def alltoall(self, outputs: Any, inputs: Any, *_: Any, **__: Any) -> Any:
-        return _copied(outputs, inputs[:1] * self.size())
-
-    def alltoall_base(self, output: Any, source: Any, *_: Any, **__: Any) -> Any:
-        return self._allgather_base(output, source.reshape(self.size(), -1)[0])
-
-    def barrier(self, *_: Any, **__: Any) -> Any:
-        return _done([])
-
-    allreduce_coalesced = reduce = allreduce
-    gather = allgather
+def _make_group(store: Any, rank: int, size: int, *_: Any) -> Group:
+    """Only the group of all ranks uses the chips' links, on which each chip must take part."""
+    xla = backend()
+    assert xla is not None
+    if dist.is_initialized():
+        world = dist.group.WORLD
+        assert isinstance(world, Group)
+        return Group(world.links if size == world.size() else Links(store, rank, size, None))
+    links = Links(store, rank, size, xla.own_chip() if size > played().count else None)
+    # One rank may wait for a collective whose result the others never read.
+    atexit.register(lambda: hasattr(sys, "last_value") or links.close())
+    return Group(links)

@@ -8,10 +8,9 @@ import sys
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from . import _ranks, _torch_tpu, _xla
+from . import _torch_tpu, _xla
 from ._selection import DeviceError, Selection, flag_values, select
 from ._shared import once
-from ._slice import chips_asked
 
 if TYPE_CHECKING:
     from ._backend import Backend
@@ -40,8 +39,6 @@ def prepare() -> None:
             _decide(chosen)
         else:
             _hide_others(chosen)
-        if chosen.kind == "cpu" and _ranks.VARIABLE in os.environ and (chips_asked() or 1) > 1:
-            _ranks.ranks().take_over()  # a run that many chips are compared with
     except DeviceError:
         pass
 

@@ -16,7 +16,24 @@ CHOICES = "auto, tpu, xla, cuda, cuda:N or cpu"
 
 _PCI_DEVICES = "/sys/bus/pci/devices"
 _GOOGLE_VENDOR = "0x1ae0"
-_TPU_MODELS = {"0x0027", "0x0056", "0x005e", "0x0062", "0x0063", "0x006f", "0x0076"}
+WORKER_VARIABLE = "TPUPORT_LOADER_WORKER"
+
+
+class Kind(NamedTuple):
+    name: str
+    memory: int  # of one device, in bytes
+
+
+_V6E = Kind("TPU v6e", 32 << 30)
+_TPU_MODELS = {
+    "0x0027": Kind("TPU v2 or v3", 8 << 30),
+    "0x0056": Kind("TPU v4i", 8 << 30),
+    "0x005e": Kind("TPU v4", 32 << 30),
+    "0x0062": Kind("TPU v5p", 95 << 30),
+    "0x0063": Kind("TPU v5e", 16 << 30),
+    "0x006f": _V6E,
+    "0x0076": Kind("TPU7x", 96 << 30),
+}
 
 
 class DeviceError(RuntimeError):
@@ -64,6 +81,8 @@ def flag_values(flag: str = FLAG) -> list[str]:
 
 def select() -> Selection:
     """The flag wins, then the variable, then the hardware."""
+    if WORKER_VARIABLE in os.environ:
+        return Selection("cpu", None, True)
     flags = flag_values()
     if flags and is_choice(flags[-1]):
         value, binding = flags[-1], _main_adds_flag()
@@ -87,11 +106,21 @@ def has_tpu() -> bool:
 
 
 def count_tpus() -> int:
-    return sum(
-        _read(os.path.join(slot, "vendor")).strip() == _GOOGLE_VENDOR
-        and _read(os.path.join(slot, "device")).strip() in _TPU_MODELS
+    return len(_tpus())
+
+
+def tpu_kind() -> Kind:
+    """A virtual chip stands for the kind that `tpuport run` rents by default."""
+    return next(iter(_tpus()), _V6E)
+
+
+def _tpus() -> list[Kind]:
+    models = (
+        _read(os.path.join(slot, "device")).strip()
         for slot in glob.glob(os.path.join(_PCI_DEVICES, "*"))
+        if _read(os.path.join(slot, "vendor")).strip() == _GOOGLE_VENDOR
     )
+    return [_TPU_MODELS[model] for model in models if model in _TPU_MODELS]
 
 
 def cache_folder(compiler: str) -> str:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Callable
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
-from . import _slice
+from . import _slice, _xla_mesh
 from ._global_batch import Report
 from ._host_seeds import seed_alike
 from ._patching import around
@@ -53,6 +53,8 @@ class _Models:
     ) -> Any:
         if self._pass.model is not None:
             return self._call_layer(original, module, args, kw)
+        if _xla_mesh.mesh() is None:  # this process has become a rank
+            return original(module, *args, **kw)
         inputs = self._tensors_in((args, kw))
         if not inputs or not self._backend.owns(next(module.parameters(), None)):
             return original(module, *args, **kw)
@@ -104,4 +106,6 @@ class _Models:
 def _gather_before_reads(backend: Backend, mesh: Mesh) -> None:
     @around(backend, "read")  # where every read ends
     def _(original: Callable[..., Any], tensors: list[Tensor], transfer: Any) -> Any:
-        return original([mesh.whole(x) if backend.owns(x) else x for x in tensors], transfer)
+        if _xla_mesh.mesh() is not None:
+            tensors = [mesh.whole(x) if backend.owns(x) else x for x in tensors]
+        return original(tensors, transfer)

@@ -9,8 +9,7 @@ from ._selection import DeviceError, count_tpus
 
 CHIPS_VARIABLE = "TPUPORT_CHIPS"
 FSDP_VARIABLE = "TPUPORT_FSDP"
-LAUNCHED_VARIABLE = "TPUPORT_LAUNCHED"
-_VIRTUAL_VARIABLE = "CPU_NUM_DEVICES"
+VIRTUAL_VARIABLE = "CPU_NUM_DEVICES"
 
 
 class Place(NamedTuple):
@@ -27,11 +26,6 @@ def number_in(variable: str, default: int, least: int = 1) -> int:
     return int(text)
 
 
-def is_launched() -> bool:
-    """Whether this is one of the processes of `launch`, which has one chip."""
-    return LAUNCHED_VARIABLE in os.environ
-
-
 def host() -> Place:
     return Place(number_in("TPUPORT_WORKER", 0, least=0), number_in("TPUPORT_WORKERS", 1))
 
@@ -45,12 +39,6 @@ def coordinator() -> str:
             "free port, as in 10.0.0.2:29400."
         )
     return address
-
-
-def place() -> Place:
-    if is_launched():
-        return Place(number_in("RANK", 0, least=0), number_in("WORLD_SIZE", 1))
-    return host()
 
 
 def splits_weights() -> bool:
@@ -70,12 +58,12 @@ def chips_asked() -> int | None:
 def drives_many(on_tpu: bool) -> bool:
     """Whether this process is to drive several chips. Without a TPU they are virtual ones."""
     asked = chips_asked()
-    if is_launched() or asked == 1:
+    if asked == 1:
         return False
     if not on_tpu:
         if asked is not None:
-            os.environ[_VIRTUAL_VARIABLE] = str(asked)
-        return number_in(_VIRTUAL_VARIABLE, 1) > 1
+            os.environ[VIRTUAL_VARIABLE] = str(asked)
+        return number_in(VIRTUAL_VARIABLE, 1) > 1
     present = count_tpus() * host().size
     if asked not in (None, present):
         raise DeviceError(

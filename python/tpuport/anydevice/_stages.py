@@ -26,9 +26,7 @@ from ._files import Files
 from ._inputs import Change, Inputs, differences
 from ._later import flush
 from ._messages import say, warn
-from ._optional import HAS_TORCH, torch
 from ._preemption import Notice
-from ._ranks import ranks
 from ._runtime import backend, is_left_to_jax
 from ._team import team
 
@@ -46,8 +44,6 @@ class Setup(NamedTuple):
 
 
 def _count_processes() -> int:
-    if HAS_TORCH and torch.distributed.is_available() and torch.distributed.is_initialized():
-        return torch.distributed.get_world_size()
     return sys.modules["jax"].process_count() if is_left_to_jax() and "jax" in sys.modules else 1
 
 
@@ -153,6 +149,8 @@ class Stages:
         if is_last:
             written = self._folder.wait()
             say(f"SIGTERM: saved {written}" if written else "SIGTERM: nothing could be saved")
+            with contextlib.suppress(ConnectionError):
+                team().gather(0)  # a launcher kills the others once one has ended
             self._pass_on()
         self._start_clock()
 
@@ -247,8 +245,7 @@ class Stages:
         return stages[0] if stages else None
 
     def _claim(self) -> None:
-        covered = 1 if is_left_to_jax() else max(ranks().played, team().place.size)
-        if _count_processes() > covered:
+        if _count_processes() > 1:
             raise CheckpointError(
                 "checkpoints cover one process here, and this run has several. Start one, or "
                 f"leave out {settings.FOLDER_VARIABLE} and {settings.FOLDER_FLAG}."

@@ -17,6 +17,7 @@ from ._generators import Generators
 from ._imports import when_imported
 from ._optional import HAS_TORCH
 from ._positions import watch_loaders
+from ._ranks import SPAWNED_VARIABLE
 from ._run import Run
 from ._shared import once
 from ._stages import Stages
@@ -34,12 +35,17 @@ def _install_hooks() -> None:
     if HAS_TORCH:
         watch_loaders()
         _workers.install()
+        from . import _spawn
+
+        _spawn.install()
 
 
 def _begin(folder: Folder, moment: str) -> Run:
     """A script that sets no seed must split its data as it did the first time."""
     place = [os.path.basename(sys.argv[0]), moment]
     is_child = getattr(multiprocessing.current_process(), "_inheriting", False)
+    # A rank's own children inherit the variable, and have names such as SpawnProcess-2:1.
+    is_child &= SPAWNED_VARIABLE not in os.environ or ":" in multiprocessing.current_process().name
     newest, is_first = None, False
     with contextlib.suppress(CheckpointError, OSError), unheard():  # the first loop reports these
         is_first = not is_child and not folder.is_in_use()

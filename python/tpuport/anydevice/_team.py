@@ -5,8 +5,9 @@ from __future__ import annotations
 import datetime
 from typing import Any
 
-from . import _slice
+from . import _ranks, _slice
 from ._optional import HAS_TORCH, torch
+from ._runtime import backend
 from ._shared import once
 
 _PATIENCE = datetime.timedelta(hours=1)  # another process may be compiling
@@ -14,17 +15,21 @@ _PATIENCE = datetime.timedelta(hours=1)  # another process may be compiling
 
 class Team:
     def __init__(self) -> None:
-        self.place = _slice.place() if HAS_TORCH else _slice.Place()
         self._store: Any = None
         self._round = 0
 
+    @property
+    def place(self) -> _slice.Place:
+        """A process may learn only as it runs that it is a rank."""
+        return (_ranks.current() or _slice.host()) if HAS_TORCH else _slice.Place()
+
     def store(self) -> Any:
-        if self._store is None:
-            launched = _slice.is_launched()
-            url = "env://" if launched else f"tcp://{_slice.coordinator()}"
-            self._store, _, _ = next(
-                torch.distributed.rendezvous(url, *self.place, timeout=_PATIENCE)
-            )
+        dist = torch.distributed
+        if self._store is None and _ranks.in_group() is not None:
+            self._store = dist.PrefixStore("anydevice", dist.distributed_c10d._get_default_store())
+        elif self._store is None:
+            url = "env://" if _ranks.launched() else f"tcp://{_slice.coordinator()}"
+            self._store, _, _ = next(dist.rendezvous(url, *self.place, timeout=_PATIENCE))
         return self._store
 
     def gather(self, value: int) -> list[int]:
@@ -33,10 +38,14 @@ class Team:
         if count == 1:
             return [value]
         self._round += 1
+        if _ranks.launched() and (xla := backend()) is not None:
+            xla.run_collectives()
         try:
             store = self.store()
+            keys = [f"team/{self._round}/{other}" for other in range(count)]
             store.set(f"team/{self._round}/{index}", str(value))
-            values = store.multi_get([f"team/{self._round}/{other}" for other in range(count)])
+            store.wait(keys, _PATIENCE)
+            values = store.multi_get(keys)
             store.delete_key(f"team/{self._round - 1}/{index}")  # all have read it by now
         except torch.distributed.DistError as error:
             raise ConnectionError(f"another process of the run is gone: {error}") from error

@@ -10,7 +10,7 @@ import importlib
 import importlib.util
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Callable
+from typing import TYPE_CHECKING, Callable, NoReturn
 
 from ._backend import Backend, Memory
 from ._selection import DeviceError, cache_folder
@@ -60,6 +60,20 @@ class _TorchTpu:
 
     def claim(self) -> None:
         """The first operation does."""
+
+    def holds_chip(self) -> bool:
+        return False
+
+    def refuse(self, cause: str) -> None:
+        raise DeviceError(cause)
+
+    def own_chip(self) -> NoReturn:
+        raise DeviceError(
+            "With TorchTPU a job can have one process only. Use `tpuport env --stack torch_xla`."
+        )
+
+    def run_collectives(self) -> None:
+        """None is ever recorded."""
 
     def owns(self, value: object) -> bool:
         return isinstance(value, self._torch.Tensor) and bool(value.is_tpu)

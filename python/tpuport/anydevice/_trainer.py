@@ -102,7 +102,7 @@ def _pack(trainer: Any) -> dict[str, Any]:
         # It would note this folder as the best checkpoint, and add to its lists of callbacks.
         state.best_global_step, state.stateful_callbacks = None, copy.deepcopy(callbacks)
         try:
-            with without_barriers(backend()):
+            with without_barriers(backend()), _saving_on_every_rank(type(options)):
                 trainer._save_checkpoint(trainer.model_wrapped, None)
         finally:
             options.output_dir, options.save_only_model, options.push_to_hub = own
@@ -117,6 +117,18 @@ def _pack(trainer: Any) -> dict[str, Any]:
                 if path.name != "training_args.bin"  # a pickle, which resuming does not need
             ],
         }
+
+
+@contextlib.contextmanager
+def _saving_on_every_rank(arguments: type) -> Iterator[None]:
+    """Each resumes from its own part."""
+    owner = next(kind for kind in arguments.__mro__ if "should_save" in vars(kind))
+    usual = vars(owner)["should_save"]
+    type.__setattr__(owner, "should_save", True)
+    try:
+        yield
+    finally:
+        type.__setattr__(owner, "should_save", usual)
 
 
 def _unpack(saved: dict[str, Any], trainer: Any, folder: Path) -> None:

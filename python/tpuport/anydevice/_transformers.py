@@ -1,4 +1,4 @@
-"""Transformers, peft and TRL on XLA, by their ordinary path for one device."""
+"""Transformers, peft and TRL on XLA, by their ordinary paths for GPUs."""
 
 from __future__ import annotations
 

@@ -21,10 +21,9 @@ from ._serialization import state_on_host
 if TYPE_CHECKING:
     from ._backend import Backend
 
-_SEEDS_FILE = "rng_state_xla.json"
 # Options that raise without a GPU, and what takes their place.
 _NEED_GPU = {"tf32": None, "fsdp": "", "deepspeed": None, "use_liger_kernel": False}
-# XLA compiles by itself, has one process, and has no use for pinned memory.
+# XLA compiles by itself, has its own links, and has no use for pinned memory.
 _OF_NO_USE_ON_XLA = {
     **dict.fromkeys(("torch_compile_backend", "torch_compile_mode", "ddp_backend")),
     **dict.fromkeys(("torch_compile", "dataloader_pin_memory"), False),
@@ -175,6 +174,11 @@ def _filter_losses_unread(xla: Backend, trainer: type) -> None:
         return torch.where(loss.isfinite(), loss, total / torch.tensor([steps]).to(total.device)[0])
 
 
+def _seeds_file(trainer: Any) -> str:
+    rank = trainer.args.process_index
+    return f"rng_state_xla{f'_{rank}' if rank else ''}.json"
+
+
 def _keep_seeds(trainer: type) -> None:
     """XLA's generator joins the others in the Trainer's checkpoints."""
     seeds = xla_seeds()
@@ -183,10 +187,10 @@ def _keep_seeds(trainer: type) -> None:
     @around(trainer, "_save_rng_state")
     def _(original: Callable[..., None], self: Any, output_dir: str) -> None:
         original(self, output_dir)
-        Path(output_dir, _SEEDS_FILE).write_text(json.dumps(seeds.get()))
+        Path(output_dir, _seeds_file(self)).write_text(json.dumps(seeds.get()))
 
     @around(trainer, "_load_rng_state")
     def _(original: Callable[..., None], self: Any, checkpoint: str | None) -> None:
         original(self, checkpoint)
-        if checkpoint is not None and Path(checkpoint, _SEEDS_FILE).is_file():
-            seeds.set(*json.loads(Path(checkpoint, _SEEDS_FILE).read_text()))
+        if checkpoint is not None and Path(checkpoint, _seeds_file(self)).is_file():
+            seeds.set(*json.loads(Path(checkpoint, _seeds_file(self)).read_text()))

@@ -11,17 +11,17 @@ import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Callable
 
-from . import _slice, _xla_mesh
+from . import _launch, _ranks, _slice, _xla_mesh
 from ._backend import Backend, Memory
-from ._ranks import ranks
-from ._selection import DeviceError, cache_folder
+from ._played_ranks import played
+from ._selection import DeviceError, cache_folder, tpu_kind
+from ._xla_chip import CACHE_VARIABLE, Chip
 
 if TYPE_CHECKING:
     import torch
 
     from ._checks import Judge
 
-CACHE_VARIABLE = "XLA_PERSISTENT_CACHE_PATH"
 _PACKAGE = "torch_xla"
 # For a TPU alone, torch_xla 2.9 has a `scatter` that adds up repeats and starts every reduction
 # from zero, and a `gather` that refuses a smaller index. At 0 a TPU gets the CPU's.
@@ -47,15 +47,17 @@ def start(on_tpu: bool) -> Backend:
     """Import the package and mend its faults. The chip is not claimed yet."""
     if on_tpu:
         os.environ["PJRT_DEVICE"] = "TPU"
+    _start_ranks()
     for variable in _DENSE_LOWERINGS:
         os.environ.setdefault(variable, "0")
     if os.environ.get("PJRT_DEVICE") == "TPU":
         os.environ.setdefault(CACHE_VARIABLE, os.path.join(cache_folder("xla"), _CACHE_EDITION))
     else:  # where `max` and `clamp` would otherwise drop a NaN
         os.environ["XLA_FLAGS"] = f"{_EXACT_EXTREMES} {os.environ.get('XLA_FLAGS', '')}".strip()
-    drives_many = _slice.drives_many(on_tpu=os.environ.get("PJRT_DEVICE") == "TPU")
-    if drives_many:
-        ranks().take_over()
+    is_real = os.environ.get("PJRT_DEVICE") == "TPU"
+    drives_many = _ranks.launched() is None and _slice.drives_many(on_tpu=is_real)
+    if _slice.splits_weights():
+        played().take_over()
     if sys.modules.get(_PACKAGE) is None:
         sys.modules.pop(_PACKAGE, None)
     handlers = list(logging.root.handlers)
@@ -78,7 +80,20 @@ def start(on_tpu: bool) -> Backend:
         from . import _sharding
 
         _sharding.install(backend, _xla_mesh.start(package))
+    _ranks.when_rank(backend.take_chip)
     return backend
+
+
+def _start_ranks() -> None:
+    """For a script that was started with plain `python`, and told their number."""
+    if (count := _launch.ranks_to_start()) > 1:
+        _ranks.require_chips(count, _ranks.chips_of_host() * _slice.host().size)
+        if (words := _launch.own_words()) is None:
+            raise DeviceError(
+                f"A notebook cannot be started {count} times. Use `accelerate.notebook_launcher`, "
+                f"and leave {_ranks.PROCESSES_VARIABLE} unset."
+            )
+        _launch.start_ranks(words)
 
 
 def _restore_replaced() -> None:
@@ -108,14 +123,51 @@ class TorchXla:
         self.checks = Checks()
         self._stepping_thread = threading.main_thread()
         self._idle = IdleWatch(self)
-        # With several processes, work that one of them ran early could hold a collective.
-        self._runs_alone = _slice.place().size == 1
+        self._chip: Chip | None = None
+        self._refusal: str | None = None
 
     def claim(self) -> None:
-        if self._owner is None and not self._is_helper_process():
+        if self._refusal is not None:
+            raise DeviceError(self._refusal)
+        if self._owner is None and self._torch.utils.data.get_worker_info() is None:
             self._package.device()
             self._owner = os.getpid()
+            if self._chip is not None:
+                self._chip.claim()
             self.seed(self._torch.initial_seed())
+
+    def holds_chip(self) -> bool:
+        return bool(self._native._xla_runtime_is_initialized())
+
+    def refuse(self, cause: str) -> None:
+        self._refusal = cause
+
+    def take_chip(self, place: _slice.Place) -> None:
+        """An error waits for the first tensor, since a spawned process may need no chip."""
+        from ._parallel import take_over_wrapper
+        from ._process_group import take_over_groups
+
+        take_over_groups()
+        take_over_wrapper()
+        try:
+            if self.holds_chip():
+                raise DeviceError(
+                    "This process made a tensor on the device before it became one of several "
+                    "ranks, and so took every chip. Start the ranks first."
+                )
+            _xla_mesh.leave()
+            self._chip = Chip(self._package, place)
+        except DeviceError as error:
+            self.refuse(str(error))
+
+    def own_chip(self) -> Chip:
+        if self._refusal is not None or self._chip is None:
+            raise DeviceError(self._refusal)
+        return self._chip
+
+    def run_collectives(self) -> None:
+        if self._chip is not None and self._chip.has_unrun:
+            self._chip.run()
 
     def owns(self, value: object) -> bool:
         return isinstance(value, self._torch.Tensor) and bool(value.is_xla)
@@ -190,8 +242,12 @@ class TorchXla:
 
         Unlike a barrier this leaves the generator alone, so a read changes no later draw.
         """
-        is_needed = any(self._native._check_tensor_need_materialization(tensors))
-        if is_needed and self._runs_alone and self._is_on_main_path():
+        if not any(self._native._check_tensor_need_materialization(tensors)):
+            return
+        # Under SPMD, work that one host ran early could hold the compiler's own collectives.
+        may_differ = self._chip is not None or _slice.host().size == 1
+        has_unrun = self._chip is not None and self._chip.has_unrun  # those must run only once
+        if has_unrun or (may_differ and self._is_on_main_path()):
             self._native._xla_sync_live_tensors(self._native._xla_get_default_device(), [], False)
 
     def _is_on_main_path(self) -> bool:
@@ -214,17 +270,13 @@ class TorchXla:
         return int(self._native._xla_get_rng_seed(""))
 
     def name(self) -> str:
-        self.claim()
-        runtime = self._package.runtime
-        if runtime.device_type() == "CPU":
-            return "XLA:CPU"
-        # Under SPMD, asking the one virtual device for its kind or its memory raises.
-        return "TPU" if runtime.is_spmd() else str(self._package.core.xla_model.xla_device_kind())
+        return tpu_kind().name if os.environ.get("PJRT_DEVICE") == "TPU" else "XLA:CPU"
 
     def memory(self) -> Memory | None:
-        self.claim()
-        if self._package.runtime.device_type() != "TPU" or self._package.runtime.is_spmd():
-            return None
+        """To ask claims no chip. Under SPMD, torch_xla keeps no account."""
+        runtime = self._package.runtime
+        if runtime.device_type() != "TPU" or runtime.is_spmd() or not self._is_running():
+            return Memory(0, 0, tpu_kind().memory)
         info = self._package.core.xla_model.get_memory_info(self._package.device())
         return Memory(info["bytes_used"], info["peak_bytes_used"], info["bytes_limit"])
 
@@ -233,10 +285,3 @@ class TorchXla:
         if self._owner is None and self._native._xla_runtime_is_initialized():
             self.claim()
         return self._owner == os.getpid()
-
-    def _is_helper_process(self) -> bool:
-        """A loader's worker, or a spawned child that is still importing the main module."""
-        import multiprocessing
-
-        importing = getattr(multiprocessing.current_process(), "_inheriting", False)
-        return importing or self._torch.utils.data.get_worker_info() is not None

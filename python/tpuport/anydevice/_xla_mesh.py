@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import os
 import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -113,6 +114,12 @@ _started: list[Mesh] = once("mesh", list)
 def start(package: Any) -> Mesh:
     _started.append(Mesh(package))
     return _started[0]
+
+
+def leave() -> None:
+    """For a process that turns out to be a rank. Must come before the first tensor."""
+    _started.clear()
+    os.environ.pop("XLA_USE_SPMD", None)
 
 
 def mesh() -> Mesh | None:

@@ -66,6 +66,8 @@ def _draw(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     if func in (_aten.bernoulli_.float, _aten.bernoulli.p):
         seed = current.stream.next_seed(("dropout", args[0].dim()), on_xla=on_xla)
         mask = _dropout_mask(args[0].shape, args[1] if len(args) > 1 else 0.5, seed)
+        if on_xla and current.played > 1 and mask.dim() and len(mask) % current.played == 0:
+            mask = torch.cat([mask[: len(mask) // current.played]] * current.played)
         mask = mask.to(args[0].dtype)
         return args[0].copy_(mask) if func._schema.is_mutable else mask.to(device)
     name = func.overloadpacket.__name__.removesuffix("_").removesuffix("_like")

@@ -16,10 +16,11 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from . import imports
+from . import imports, links
 from .activity import Activity, Listener
 from .graph_operations import Operations
 from .patching import Function, around
+from .ranks import current as ranks
 from .tensors import HALF_TYPES, call_name, dtype_name, tensors_in, unobserved
 from .trace import Trace, number
 
@@ -31,6 +32,10 @@ _HOST_TENSORS_KEPT = 4096
 _OPERATIONS_PER_REPORT = 5000
 # A backward pass follows from the forward one, whose line is the one to change.
 _MOST_BACKWARD_PER_FORWARD = 8
+
+
+def _own(folder: Path) -> Path:
+    return folder / f"rank{ranks.rank}" if ranks.rank else folder
 
 
 class _Pending:
@@ -99,6 +104,7 @@ class _Runtime(Listener):
         self._is_reading = False
         self._losses: list[tuple[int, weakref.ref[torch.Tensor]]] = []
         around(xla, "_xla_step_marker")(self._barrier)
+        around(xla, "_xla_sync_live_tensors")(self._flush)
         around(xla, "_run_cached_graph")(self._run_compiled)
         for name in ("_xla_sync_multi", "_xla_get_cpu_tensors"):
             around(xla, name)(self._read)
@@ -112,6 +118,8 @@ class _Runtime(Listener):
         """Blames all that happened since the last call on this one."""
         self._record_executions(at, call)
         transfers, fallbacks = self._take_counts()
+        if transfers and links.is_standing_in():
+            return
         del fallbacks[_SCALAR_READ]
         for operation, count in fallbacks.items():
             self._trace.emit("fallback", at=at, name=operation, count=count)
@@ -131,8 +139,8 @@ class _Runtime(Listener):
         return new
 
     def _record_executions(self, at: int, call: str) -> None:
-        for name in os.listdir(self._folder / "dumps"):
-            dump = self._folder / "dumps" / name
+        for name in os.listdir(_own(self._folder) / "dumps"):
+            dump = _own(self._folder) / "dumps" / name
             text = dump.read_text(errors="replace")
             dump.unlink()
             for body, digest in _GRAPH.findall(text):
@@ -146,9 +154,16 @@ class _Runtime(Listener):
             self._operations.record(body, at)
         if is_new and self._bytes_kept < _GRAPH_BYTES_KEPT:
             text = _SCOPE.sub(r" \1", body)
-            self._bytes_kept += (self._folder / f"{digest}.hlo").write_text(text)
-        nodes = body.count(" = ")
-        self._trace.emit("execution", at=at, name=call, text=digest, count=nodes, compiled=is_new)
+            self._bytes_kept += (_own(self._folder) / f"{digest}.hlo").write_text(text)
+        facts = {"count": body.count(" = "), "id": body.count(" all-reduce("), "compiled": is_new}
+        name = "link" if links.is_standing_in() else call
+        self._trace.emit("execution", at=at, name=name, text=digest, **facts)
+
+    def _flush(self, original: Function, *args: Any, **kwargs: Any) -> None:
+        """Among ranks the next call could be of the links, which must not get the blame."""
+        original(*args, **kwargs)
+        if ranks.size > 1:
+            self._record_executions(self._trace.here(), "read")
 
     def _barrier(self, original: Function, *args: Any, **kwargs: Any) -> None:
         original(*args, **kwargs)
@@ -190,7 +205,6 @@ class _Calls(TorchFunctionMode):
         super().__init__()
         self.runtime: _Runtime | None = None
         self._trace = trace
-        self._process = os.getpid()
         self._half_types: set[torch.dtype] = set()
         # By id, since torch refuses to swap a tensor that has a weak reference.
         self._shaped_at: dict[int, tuple[torch.Size, int]] = {}
@@ -202,7 +216,7 @@ class _Calls(TorchFunctionMode):
         if torch.compiler.is_compiling():
             return func(*args, **kwargs)
         name = call_name(func)
-        if self.runtime is None or name == "__get__" or os.getpid() != self._process:
+        if self.runtime is None or name == "__get__" or not self._trace.is_own():
             return func(*args, **kwargs)
         at = self._trace.here()
         # A hook may call a barrier during backward, and no scope may be open at a barrier.
@@ -244,11 +258,14 @@ class _Calls(TorchFunctionMode):
 
 
 def install(trace: Trace, activity: Activity, folder: str) -> None:
-    dumps = Path(folder, "dumps")
-    dumps.mkdir()
-    os.environ.update(
-        XLA_HLO_DEBUG="1", XLA_SAVE_TENSORS_FMT="hlo", XLA_SAVE_TENSORS_FILE=str(dumps / "graph")
-    )
+    def choose_folder(_: int = 0) -> None:
+        dumps = _own(Path(folder)) / "dumps"
+        dumps.mkdir(parents=True, exist_ok=True)
+        os.environ["XLA_SAVE_TENSORS_FILE"] = str(dumps / "graph")
+
+    choose_folder()
+    ranks.after.append(choose_folder)
+    os.environ.update(XLA_HLO_DEBUG="1", XLA_SAVE_TENSORS_FMT="hlo")
     calls = _Calls(trace)
 
     def attach(torch_xla: Any) -> None:

@@ -14,6 +14,7 @@ from collections.abc import Callable
 from . import script, seeds
 from .outputs import Outputs
 from .plan import Leg, Plan
+from .ranks import current as ranks
 from .trace import Trace
 
 Watch = Callable[[Trace, Callable[..., None]], Callable[[], str]]
@@ -24,9 +25,9 @@ def _watcher(plan: Plan) -> Watch:
         from . import on_jax
 
         return on_jax.watch_leg
-    from . import one_process, torch_legs
+    from . import launchers, torch_legs
 
-    one_process.install()
+    launchers.install(plan)
     return torch_legs.watch_leg
 
 
@@ -41,6 +42,8 @@ def _run_leg(plan: Plan, leg: Leg, stem: str, watch: Watch, outputs: Outputs) ->
     def on_step(digest: str, **more: object) -> None:
         step = next(steps)
         trace.emit("backward", at=trace.here(), text=digest, **more)
+        if ranks.rank > 0:
+            return
         if digest == leg["files_at"] or (step == leg["steps"] and len(plan.legs) == 1):
             outputs.emit(trace)
         if step == leg["signal_at"]:
@@ -52,8 +55,9 @@ def _run_leg(plan: Plan, leg: Leg, stem: str, watch: Watch, outputs: Outputs) ->
     final_weights = watch(trace, on_step)
     outputs.watch()
     script.run(plan, trace)
-    outputs.emit(trace)
     trace.emit("weights", text=final_weights())
+    if ranks.rank == 0:
+        outputs.emit(trace)
 
 
 def run(plan: Plan, trace: Trace) -> None:
@@ -67,5 +71,5 @@ def run(plan: Plan, trace: Trace) -> None:
                 os._exit(0)
         os.waitpid(child, 0)
         with contextlib.suppress(ProcessLookupError):
-            os.killpg(child, signal.SIGKILL)  # its loaders' workers
+            os.killpg(child, signal.SIGKILL)  # its other ranks, and its loaders' workers
     trace.emit("end")

@@ -36,10 +36,10 @@ def _watch_torch(plan: Plan, trace: Trace, points: Points | None) -> None:
     from . import (
         activity,
         graphs,
+        launchers,
         loaders,
         lowerings,
         noise,
-        one_process,
         operations,
         precision,
         saves,
@@ -52,8 +52,8 @@ def _watch_torch(plan: Plan, trace: Trace, points: Points | None) -> None:
     if plan.torch_xla != "real":
         imports.hide("torch_xla", "_XLAC")
     if plan.torch_xla == "stand-in":
-        stand_in.install()
-    one_process.install()
+        stand_in.install(plan.chips)
+    launchers.install(plan)
     watched = activity.Activity(trace)
     loaders.install(trace, watched, plan.batches)
     if plan.record == "operations":
@@ -76,7 +76,7 @@ def _watch_torch(plan: Plan, trace: Trace, points: Points | None) -> None:
         if plan.record == "losses":
             seeds.install(0, trace)
         else:
-            noise.install(rounding, trace)
+            noise.install(rounding, trace, plan)
         lowerings.install(trace, points)
         torch_points.install(plan, points, trace, watched)
     else:

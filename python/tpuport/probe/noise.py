@@ -18,6 +18,8 @@ from torch.utils.data.dataloader import _BaseDataLoaderIter
 from . import imports
 from .draws import SharedNoise, generator_lock
 from .patching import Function, around
+from .plan import Plan
+from .ranks import current as ranks
 from .rounding import Rounding
 from .streams import Stream, current
 from .trace import Trace
@@ -166,7 +168,11 @@ def _entropy(bits: int) -> int:
     return int(current.stream.generator("entropy", caller, random.Random).getrandbits(bits))
 
 
-def install(rounding: Rounding | None = None, trace: Trace | None = None) -> None:
+def install(
+    rounding: Rounding | None = None, trace: Trace | None = None, plan: Plan | None = None
+) -> None:
+    type(current).played = plan.played if plan else 1
+    ranks.after.append(lambda _: current.stream.generators.clear())
     _share_torch_state()
     _share_library(random, random.Random)
     _share_library(np.random, np.random.RandomState)

@@ -43,7 +43,6 @@ class _Operations(TorchFunctionMode):
         self._trace = trace
         self._activity = activity
         self._sound_passes = sound_passes
-        self._process = os.getpid()
         self._seen: set[tuple[object, ...]] = set()
         self._current: tuple[object, ...] = ()
 
@@ -55,7 +54,7 @@ class _Operations(TorchFunctionMode):
             return func(*args, **kwargs)
         name = call_name(func)
         is_early = self._activity.backwards < self._sound_passes
-        if is_early or name == "__get__" or os.getpid() != self._process:
+        if is_early or name == "__get__" or not self._trace.is_own():
             return func(*args, **kwargs)
         with unobserved():
             # It makes each node keep the stack that made it.

@@ -50,6 +50,13 @@ class Plan:
     namespaces: bool
     # Whether the script may reach the network.
     network: bool = False
+    # How many processes the script's launcher starts, and how many devices there are.
+    ranks: int = 1
+    chips: int = 1
+    # Whether the script starts a rank for each device that it counts.
+    spawns: bool = False
+    # Under FSDPv2: for how many of the reference's ranks the port's one process stands.
+    played: int = 1
     # For the original: CUDA is mapped to the CPU, and if "shown", a test for it says yes too.
     gpu: Literal["", "on demand", "shown"] = ""
     # For "numbers": the folder in which the reference leaves its values, and this run's name if it

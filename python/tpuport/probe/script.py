@@ -15,6 +15,7 @@ from types import ModuleType
 
 from . import network, sources
 from .plan import Plan
+from .ranks import current as ranks
 from .trace import Trace
 
 _LONGEST_MESSAGE = 2000
@@ -32,8 +33,8 @@ def run_notebook(path: str) -> None:
     exec(compile(code, path, "exec"), vars(main))
 
 
-def _run(plan: Plan) -> None:
-    sys.argv = [plan.target, *plan.arguments]
+def _run(plan: Plan, trace: Trace) -> None:
+    sys.argv = [plan.target, *ranks.start(plan, trace)]
     if plan.is_module:
         sys.path[0] = os.getcwd()
         runpy.run_module(plan.target, run_name="__main__", alter_sys=True)
@@ -74,14 +75,28 @@ def _record_error(trace: Trace, error: BaseException) -> None:
     trace.emit("error", at=at, name=type(error).__name__, text=text, cause=library)
 
 
-def run(plan: Plan, trace: Trace, at_end: Callable[[], None] = lambda: None) -> None:
-    if not plan.network:
-        network.record_attempts(trace)
+def _finish(work: Callable[[], object]) -> None:
     try:
-        _run(plan)
+        work()
     except BaseException as error:
         if not isinstance(error, SystemExit) or error.code not in (None, 0):
+            ranks.report_deaths()  # which would be the cause
+            raise
+    ranks.wait_for_others()
+
+
+def run(plan: Plan, trace: Trace, at_end: Callable[[], None] = lambda: None) -> None:
+    def watch(work: Callable[[], object]) -> None:
+        try:
+            _finish(work)
+        except BaseException as error:
             _record_error(trace, error)
-            return
-    at_end()
-    trace.emit("end")
+        else:
+            at_end()
+            trace.emit("end")
+        ranks.say_done()
+
+    if not plan.network:
+        network.record_attempts(trace)
+    ranks.watch = watch
+    watch(lambda: _run(plan, trace))

@@ -9,7 +9,8 @@ from typing import Any
 
 from . import imports, sources
 from .patching import Function, around
-from .trace import Trace
+from .ranks import current as ranks
+from .trace import Trace, user_frames
 
 
 def install(seed: int, trace: Trace) -> None:
@@ -32,3 +33,16 @@ def install(seed: int, trace: Trace) -> None:
     around(random.Random, "__init__")(make)
     imports.when_imported("numpy.random", seed_numpy)
     imports.when_imported("torch", lambda torch: torch.manual_seed(seed))
+
+    def set_apart(rank: int) -> None:
+        """A launcher's ranks start with entropy of their own."""
+        nonlocal seeds, seed
+        if rank > 0 and next(user_frames(), None) is None:
+            seed += 100 * rank
+            seeds = itertools.count(1000 * seed + 1)
+            for name in ("random", "numpy.random"):
+                if name in sys.modules:
+                    sys.modules[name].seed(seed)
+            sys.modules["torch"].manual_seed(seed)
+
+    ranks.after.append(set_apart)

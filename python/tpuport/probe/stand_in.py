@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import re
 import sys
 from collections.abc import Iterator
@@ -14,8 +15,9 @@ import torch
 import torch.utils.checkpoint
 from torch.overrides import TorchFunctionMode
 
-from . import sources
+from . import links, sources
 from .patching import Function, around
+from .ranks import current as ranks
 
 _XLA_DEVICE = re.compile(r"xla(:\d+)?")
 _CPU = torch.device("cpu")
@@ -37,18 +39,27 @@ def _compile(f: Function | None = None, *_: Any, **__: Any) -> Any:
     return _region() if f is None else f
 
 
-def _launch(fn: Function, args: tuple[Any, ...] = (), *_: Any, **__: Any) -> None:
-    fn(0, *args)
+def _reduce_gradients(optimizer: Any, groups: Any = None, **_: Any) -> None:
+    weights = (weight for group in optimizer.param_groups for weight in group["params"])
+    gradients = [weight.grad for weight in weights if weight.grad is not None]
+    if ranks.size > 1:
+        links.all_reduce("sum", gradients, 1 / ranks.size, groups)
 
 
 def _optimizer_step(
-    optimizer: Any, barrier: bool = False, optimizer_args: Any = None, **_: Any
+    optimizer: Any, barrier: bool = False, optimizer_args: Any = None, **options: Any
 ) -> Any:
+    _reduce_gradients(optimizer, **options)
     return optimizer.step(**(optimizer_args or {}))
 
 
-def _all_reduce(kind: str, inputs: Any, scale: float = 1.0, **_: Any) -> Any:
-    return inputs * scale if isinstance(inputs, torch.Tensor) else [t.mul_(scale) for t in inputs]
+def _broadcast_weights(model: torch.nn.Module) -> None:
+    tensors = [x.detach() for x in (*model.parameters(), *model.buffers())]
+    links.all_reduce("sum", [x.zero_() if ranks.rank else x for x in tensors])
+
+
+def _on_first_rank(function: Function) -> Function:
+    return lambda *args, **kwargs: None if ranks.rank else function(*args, **kwargs)
 
 
 def _checkpoint(function: Function, *args: Any, **_: Any) -> Any:
@@ -63,11 +74,6 @@ class _ParallelLoader:
         return self._loader
 
 
-_ONE_PROCESS = {
-    **dict.fromkeys(("world_size", "device_count", "global_device_count"), _returning(1)),
-    **dict.fromkeys(("global_runtime_device_count", "addressable_device_count"), _returning(1)),
-    **dict.fromkeys(("global_ordinal", "local_ordinal", "process_index"), _returning(0)),
-}
 _MODULES: dict[str, dict[str, object]] = {
     "": {
         "__version__": torch.__version__,
@@ -76,28 +82,29 @@ _MODULES: dict[str, dict[str, object]] = {
         "device_count": _returning(1),
         **dict.fromkeys(("sync", "manual_seed"), _nothing),
         **dict.fromkeys(("compile", "step"), _compile),
-        "launch": _launch,
     },
     "core": {},
     "core.xla_model": {
         "xla_device": _returning(_CPU),
         "xla_device_hw": _returning("CPU"),
-        "is_master_ordinal": _returning(True),
-        "master_print": print,
+        **links.COLLECTIVES,
+        "is_master_ordinal": lambda *_, **__: ranks.rank == 0,
+        "master_print": _on_first_rank(print),
+        "reduce_gradients": _reduce_gradients,
+        "broadcast_master_param": _broadcast_weights,
         "optimizer_step": _optimizer_step,
-        "save": lambda value, file, *_, **__: torch.save(value, file),
+        "save": _on_first_rank(lambda value, file, *_, **__: torch.save(value, file)),
         "add_step_closure": lambda closure, args=(), **_: closure(*args),
-        "all_reduce": _all_reduce,
-        "all_gather": lambda value, *_, **__: value,
-        "mesh_reduce": lambda tag, value, reduce: reduce([value]),
+        "mesh_reduce": lambda tag, value, reduce: reduce(links.rendezvous(tag, value)),
         "send_cpu_data_to_device": lambda value, *_, **__: value,
         "get_rng_state": _returning(0),
         **{f"REDUCE_{kind.upper()}": kind for kind in ("sum", "mul", "min", "max")},
-        **dict.fromkeys(("mark_step", "wait_device_ops", "rendezvous"), _nothing),
-        **dict.fromkeys(("set_rng_state", "reduce_gradients", "broadcast_master_param"), _nothing),
+        **dict.fromkeys(("mark_step", "wait_device_ops", "set_rng_state"), _nothing),
     },
     "runtime": {
-        **_ONE_PROCESS,
+        **links.PLACES,
+        "global_runtime_device_count": lambda: ranks.size,
+        **dict.fromkeys(("device_count", "addressable_device_count"), _returning(1)),
         "device_type": _returning("CPU"),
         "is_spmd": _returning(False),
         **dict.fromkeys(("initialize_cache", "use_spmd"), _nothing),
@@ -125,7 +132,7 @@ _MODULES: dict[str, dict[str, object]] = {
         "mark_sharding": lambda t, *_: t,
     },
     "distributed.xla_backend": {},
-    "distributed.xla_multiprocessing": {"spawn": _launch},
+    "distributed.xla_multiprocessing": {},
     "utils": {},
     "utils.checkpoint": {"checkpoint": _checkpoint},
 }
@@ -169,12 +176,12 @@ class _XlaMeansCpu(TorchFunctionMode):
 
 
 def _use_gloo(original: Function, backend: Any = None, *args: Any, **kwargs: Any) -> Any:
-    if backend != "xla":
-        return original(backend, *args, **kwargs)
-    return original("gloo", store=torch.distributed.HashStore(), rank=0, world_size=1)
+    return original("gloo" if backend == "xla" else backend, *args, **kwargs)
 
 
-def install() -> None:
+def install(chips: int) -> None:
+    launch = functools.partial(links.launch, chips)
+    _MODULES[""]["launch"] = _MODULES["distributed.xla_multiprocessing"]["spawn"] = launch
     sys.meta_path.insert(0, _Importer())
     around(torch.distributed, "init_process_group")(_use_gloo)
     _XlaMeansCpu().__enter__()

@@ -6,6 +6,7 @@ import itertools
 import json
 import math
 import os
+import shutil
 import sys
 import threading
 import time
@@ -45,15 +46,32 @@ class Trace:
     """Each event is one unbuffered write, so the process may be killed at any moment."""
 
     def __init__(self, path: str) -> None:
-        self._file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-        self._process = os.getpid()
+        self.stem = path.removesuffix(".jsonl")
+        self._open(path)
         self._started = time.monotonic()
         self._stacks: dict[Stack, int] = {(): 0}
         self._lock = threading.RLock()
         self._emitted: set[tuple[object, ...]] = set()
 
+    def _open(self, path: str) -> None:
+        self._file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        self._process = os.getpid()
+
+    def copy_for_ranks(self, size: int) -> None:
+        """What came before they were started belongs to each."""
+        for rank in range(1, size):
+            shutil.copyfile(f"{self.stem}.jsonl", f"{self.stem}.rank{rank}.jsonl")
+
+    def go_on_as(self, rank: int) -> None:
+        self._open(f"{self.stem}.rank{rank}.jsonl")
+        self.emit("rank", id=rank)
+
+    def is_own(self) -> bool:
+        """False in a loader's forked worker."""
+        return os.getpid() == self._process
+
     def emit(self, event: str, **fields: object) -> None:
-        if os.getpid() == self._process:  # Not in a loader's forked worker.
+        if self.is_own():
             self.emit_from_any_process(event, **fields)
 
     def emit_once(self, event: str, **fields: object) -> None:
@@ -74,7 +92,7 @@ class Trace:
 
     def stack(self, stack: Stack) -> int:
         """Numbers stacks in order of first sight; 0 is the empty one."""
-        if stack not in self._stacks and os.getpid() == self._process:
+        if stack not in self._stacks and self.is_own():
             with self._lock:
                 identity = self._stacks.setdefault(stack, len(self._stacks))
                 frames = [sources.describe(path, line or 0) for path, line in stack]

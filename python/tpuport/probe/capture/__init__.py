@@ -38,6 +38,8 @@ def install(plan: Plan, trace: Trace) -> None:
 
         jax_calls.install(recorder)
     else:
+        from .. import launchers
         from . import torch_calls
 
+        launchers.install(plan)
         torch_calls.install(recorder, plan.batches)

@@ -17,6 +17,8 @@ class Graph(NamedTuple):
     # The bytes of all its operations' results together, by which graphs are compared.
     size: int
     uses_half_precision: bool
+    # Those in which every chip takes part.
+    collectives: int = 0
 
 
 @dataclass
@@ -45,12 +47,14 @@ class Recorder:
         self.executions: list[str] = []
         self.progress: Callable[[], Progress] = lambda: Progress(forwards=len(self.executions))
         self._sizes: dict[str, int] = {}
+        self._collectives: dict[str, int] = {}
 
     def knows(self, digest: str) -> bool:
         return digest in self._sizes
 
     def add(self, digest: str, graph: Graph) -> None:
         self._sizes[digest] = graph.size
+        self._collectives[digest] = graph.collectives
         (self.folder / f"{digest}.{graph.format}").write_bytes(graph.module)
         if graph.uses_half_precision:
             self.trace.emit("half_precision")
@@ -61,7 +65,8 @@ class Recorder:
         for role, size in asdict(resident).items():
             self.trace.emit("resident", name=role, value=size)
         at, size = self.trace.here(), self._sizes[digest]
-        self.trace.emit("execution", at=at, name=cause, text=digest, value=size, compiled=is_new)
+        facts = {"value": size, "id": self._collectives[digest], "compiled": is_new}
+        self.trace.emit("execution", at=at, name=cause, text=digest, **facts)
 
     def guess(self) -> None:
         """Notes that the script is being given a value that nothing computed."""

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from typing import Any
 
 import torch
 from torch.autograd.function import BackwardCFunction
 from torch.overrides import TorchFunctionMode
 
-from .. import activity, imports, loaders, one_process, spread
+from .. import activity, imports, loaders, spread
 from ..patching import Function, around
 from ..tensors import call_name, tensors_in, unobserved
 from . import torch_device, torch_guesses, torch_host
@@ -37,7 +36,6 @@ class _Calls(TorchFunctionMode):
         super().__init__()
         self._seen = seen
         self._recorder = recorder
-        self._process = os.getpid()
         self._device: torch_device.Device | None = None
         self._open_scope: Function = lambda _: None
 
@@ -57,7 +55,7 @@ class _Calls(TorchFunctionMode):
     ) -> Any:
         kwargs = kwargs or {}
         name = call_name(func)
-        if name == "__get__" or os.getpid() != self._process:
+        if name == "__get__" or not self._recorder.trace.is_own():
             return func(*args, **kwargs)
         with unobserved():
             if (result := torch_host.shortcut(name, func, args, kwargs)) is not None:
@@ -84,7 +82,6 @@ class _Calls(TorchFunctionMode):
 
 
 def install(recorder: Recorder, kept_batches: int) -> None:
-    one_process.install()
     seen = activity.Activity(recorder.trace)
     recorder.progress = lambda: Progress(
         seen.forwards, seen.backwards, seen.updates, seen.optimizers

@@ -7,6 +7,7 @@ their kernels for the CPU.
 from __future__ import annotations
 
 from ..plan import Plan
+from ..ranks import current as ranks
 from ..trace import Trace
 from .answers import Answers
 
@@ -20,6 +21,7 @@ def install(plan: Plan, trace: Trace) -> None:
         return
     from . import libraries, placement, torch_cuda
 
+    spawned = plan.chips if plan.spawns else 1
     placement.install()
-    torch_cuda.install(answers)
-    libraries.install()
+    torch_cuda.install(answers, lambda: ranks.size if ranks.size > 1 else spawned)
+    libraries.install(plan.chips)

@@ -47,7 +47,9 @@ class Answers:
         """Makes a function answer the user's code so; libraries always hear the second."""
 
         def answer(_: Function, *__: Any, **___: Any) -> object:
-            return with_gpu if is_called_by_user() and self.ask() else without
+            if not (is_called_by_user() and self.ask()):
+                return without
+            return with_gpu() if callable(with_gpu) else with_gpu
 
         if hasattr(owner, name):
             around(owner, name)(answer)

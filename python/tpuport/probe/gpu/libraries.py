@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import functools
+import re
 from typing import Any
 
 from .. import imports
 from ..patching import Function, around
+from ..ranks import current as ranks
 from .placement import means_gpu
 
 _CONNECTORS = {
@@ -17,14 +19,22 @@ _CONNECTORS = {
 }
 
 
-def _adapt_lightning(name: str, module: Any) -> None:
+def _ranks_of(options: dict[str, Any], chips: int) -> int:
+    devices = options.get("devices", "auto")
+    if str(devices) in ("auto", "-1"):
+        return ranks.size if ranks.size > 1 or devices == "auto" else chips
+    count = int(devices) if str(devices).isdecimal() else len(re.findall(r"\d+", str(devices)))
+    return count * int(options.get("num_nodes", 1))
+
+
+def _adapt_lightning(name: str, chips: int, module: Any) -> None:
     @around(getattr(module, name), "__init__")
     def connect(original: Function, connector: Any, **options: Any) -> None:
-        """One worker stands for all, as for a torchrun line."""
         if options.get("accelerator", "auto") in ("gpu", "cuda", "auto"):
-            options.update(accelerator="cpu", devices=1, num_nodes=1, strategy="auto")
-            if options.get("sync_batchnorm"):
-                options["sync_batchnorm"] = False
+            count, strategy = _ranks_of(options, chips), options.get("strategy", "auto")
+            is_ddp = str(strategy).startswith("ddp") or type(strategy).__name__ == "DDPStrategy"
+            strategy = strategy if is_ddp and count > 1 else "auto"
+            options.update(accelerator="cpu", devices=count, num_nodes=1, strategy=strategy)
         original(connector, **options)
 
 
@@ -48,8 +58,8 @@ def _adapt_loading(module: Any) -> None:
     module.PreTrainedModel.from_pretrained = classmethod(from_pretrained)
 
 
-def install() -> None:
+def install(chips: int) -> None:
     for module, name in _CONNECTORS.items():
-        imports.when_imported(module, functools.partial(_adapt_lightning, name))
+        imports.when_imported(module, functools.partial(_adapt_lightning, name, chips))
     imports.when_imported("transformers.training_args", _adapt_training_arguments)
     imports.when_imported("transformers.modeling_utils", _adapt_loading)

@@ -1,22 +1,24 @@
-"""torch.cuda, and the rest of torch that names CUDA, for one GPU that is really the CPU."""
+"""torch.cuda, and the rest of torch that names CUDA, for GPUs that are really the CPU."""
 
 from __future__ import annotations
 
 import collections
 import contextlib
+import re
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from types import SimpleNamespace
 from typing import Any
 
 import torch
+from torch.distributed.nn.functional import all_reduce
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from ..patching import Function, around
 from .answers import Answers
 from .placement import host_type, is_on_gpu, means_gpu
 
-_MEMORY = 80 << 30
+_MEMORY = 32 << 30  # as a port is told on a virtual chip
 # The first generation with bfloat16, as a port answers on XLA.
 _PROPERTIES = SimpleNamespace(
     name="GPU", major=8, minor=0, total_memory=_MEMORY, multi_processor_count=1
@@ -28,7 +30,6 @@ _IDLE = (
     "reset_max_memory_allocated",
     "reset_max_memory_cached",
     "reset_peak_memory_stats",
-    "set_device",
     "set_per_process_memory_fraction",
     "set_stream",
     "set_sync_debug_mode",
@@ -43,7 +44,7 @@ _MADE_UP = {
     "memory_stats": collections.defaultdict(int),
     **dict.fromkeys(("memory_allocated", "memory_reserved", "memory_cached"), 0),
     **dict.fromkeys(("max_memory_allocated", "max_memory_reserved", "max_memory_cached"), 0),
-    **dict.fromkeys(("current_device", "utilization"), 0),
+    "utilization": 0,
 }
 _KINDS = ("Float", "Double", "Half", "BFloat16", "Long", "Int", "Short", "Char", "Byte", "Bool")
 
@@ -102,6 +103,9 @@ def _replace_utilities(answers: Answers) -> None:
         setattr(torch.cuda, name, lambda *_, **__: None)
     for name, value in _MADE_UP.items():
         setattr(torch.cuda, name, answers.making_up(name, value))
+    chosen = ["0"]
+    torch.cuda.set_device = lambda device: chosen.extend(re.findall(r"\d+$", str(device)))
+    torch.cuda.current_device = lambda: int(chosen[-1])
     torch.cuda.is_bf16_supported = lambda *_, **__: True
     for name in ("Stream", "stream", "current_stream", "default_stream", "device", "device_of"):
         setattr(torch.cuda, name, _Stream)
@@ -170,6 +174,21 @@ def _allow_plain_kernels() -> None:
             group["capturable"] = False
 
 
+def _normalize_over_ranks(layer: Any, x: torch.Tensor) -> torch.Tensor:
+    """By its definition: the plain layer, on the rows of all ranks."""
+    distributed, group = torch.distributed, layer.process_group
+    if not layer.training or not distributed.is_initialized():
+        return _BatchNorm.forward(layer, x)
+    rows = x.movedim(1, -1).flatten(0, -2)
+    counts: list[Any] = [None] * distributed.get_world_size(group)
+    distributed.all_gather_object(counts, len(rows), group)
+    start = sum(counts[: distributed.get_rank(group)])
+    placed = torch.nn.functional.pad(rows, (0, 0, start, sum(counts) - start - len(rows)))
+    whole = all_reduce(placed, group=group or distributed.group.WORLD)
+    own = _BatchNorm.forward(layer, whole)[start : start + len(rows)]
+    return own.view(x.movedim(1, -1).shape).movedim(-1, 1).contiguous()
+
+
 def _use_gloo() -> None:
     distributed = torch.distributed
 
@@ -194,15 +213,14 @@ def _use_gloo() -> None:
         options = {k: v for k, v in kwargs.items() if k not in ("device_ids", "output_device")}
         original(wrapper, module, None, None, *args[2:], **options)
 
-    # With one process, it is the plain layer.
-    torch.nn.SyncBatchNorm.forward = _BatchNorm.forward
+    torch.nn.SyncBatchNorm.forward = _normalize_over_ranks
     torch.nn.parallel.DistributedDataParallel._passing_sync_batchnorm_handle = lambda *_: None
 
 
-def install(answers: Answers) -> None:
+def install(answers: Answers, count_devices: Callable[[], int]) -> None:
     for owner in (torch.cuda, getattr(torch, "accelerator", None)):
         answers.give(owner, "is_available", True, False)
-        answers.give(owner, "device_count", 1, 0)
+        answers.give(owner, "device_count", count_devices, 0)
     answers.give(
         getattr(torch, "accelerator", None), "current_accelerator", torch.device("cuda"), None
     )

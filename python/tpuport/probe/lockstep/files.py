@@ -7,12 +7,15 @@ import os
 import re
 import sys
 import threading
+import zlib
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .. import imports
 from ..outputs import Outputs, flush_open_files
 from ..patching import Function, around
+from ..ranks import current as ranks
 from ..trace import Trace
 from . import contents
 from .printed import Lines
@@ -29,6 +32,11 @@ _UNSTEADY = re.compile(
 _GENERATORS = re.compile(r"(rng|random)_states?[_.]")
 
 
+def _mark_of(path: str, rank: int) -> Path:
+    """It exists once that rank has written the file."""
+    return Path(f"{ranks.stem}.wrote{zlib.crc32(os.fsencode(path))}.{rank}")
+
+
 class Files:
     def __init__(self, trace: Trace, own: list[str]) -> None:
         self._trace = trace
@@ -38,6 +46,7 @@ class Files:
         self._texts: dict[str, tuple[str, Lines]] = {}
         self._busy = threading.local()
         self._outputs.watch()
+        ranks.after.append(lambda rank: self._written.clear() if rank else None)
         sys.addaudithook(self._audit)
         imports.when_imported(
             "torch", lambda torch: self._watch(torch.serialization, "save", 1, torch)
@@ -65,6 +74,8 @@ class Files:
             if self._outputs.may_hold(whole) and len(self._written) < _MOST_FILES:
                 with self._unwatched():
                     self._written[whole] = self._trace.here()
+                    if ranks.size > 1:
+                        _mark_of(whole, ranks.rank).touch()
 
     @contextlib.contextmanager
     def _unwatched(self) -> Iterator[None]:
@@ -97,6 +108,10 @@ class Files:
             return
         name = _UNSTEADY.sub("*", self._outputs.name_of(path))
         at = self._written.get(path, 0)
+        if sum(_mark_of(path, rank).exists() for rank in range(ranks.size)) > 1:
+            cause = "which several ranks write, in no fixed order"
+            self._trace.emit("file", at=at, name=name, certain=False, cause=cause)
+            return
         with self._unwatched():
             content = contents.read(path)
         self._trace.emit("file", at=at, name=name, certain=content is not None)

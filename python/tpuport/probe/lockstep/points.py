@@ -7,7 +7,6 @@ has happened in that interval. So one call more or less upsets only the rest of 
 from __future__ import annotations
 
 import math
-import os
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -15,6 +14,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 from ..plan import Plan
+from ..ranks import current as ranks
 from ..trace import Trace
 from .distances import length_and_distance
 from .handover import Receiver, Sender
@@ -65,14 +65,19 @@ class Points:
         self.last_state: Callable[[], Iterable[Value]] = tuple
         self._trace = trace
         self._left_alone = set(plan.left_alone)
-        self._process = os.getpid()
         self._counts: Counter[str] = Counter()
         self._names: dict[tuple[str, ...], int] = {}
         self._checksums: dict[str, int] = {}
         self._latest: dict[str, Any] = {}  # the reference's arrays
-        self._side = (
-            Receiver(plan.handover, plan.follower) if plan.follower else Sender(plan.handover)
-        )
+        self._plan = plan
+        self._take_side(0)
+        ranks.before.append(lambda size: self._side.prepare(size))
+        ranks.after.append(lambda rank: self._take_side(rank) if rank else None)
+
+    def _take_side(self, rank: int) -> None:
+        folder, follower = self._plan.handover, self._plan.follower
+        self._side = Receiver(folder, follower, rank) if follower else Sender(folder, rank)
+        self._checksums.clear()
 
     def address_of(self, name: str) -> str:
         """Of the next point of that name."""
@@ -80,7 +85,7 @@ class Points:
 
     def meet(self, name: str, values: Iterable[Value]) -> dict[str, Any]:
         """The reference's arrays for the values that differ from them, by key."""
-        if os.getpid() != self._process:
+        if not self._trace.is_own():
             return {}
         address = self.address_of(name)
         self._counts[name] += 1
@@ -107,7 +112,7 @@ class Points:
 
     def end(self) -> None:
         self._is_over = True
-        if self.files is not None:
+        if self.files is not None and ranks.rank == 0:  # which ends last
             self.files.compare_all(self)
         self.meet("end", self.last_state())
 

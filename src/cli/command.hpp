@@ -19,7 +19,7 @@ struct Option {
   /// "--steps" or "-q,--quiet"; a name without dashes takes the positional arguments.
   std::string name;
   /// A `bool` makes a flag. An option's list may be repeated or separated by commas.
-  std::variant<bool*, int*, double*, std::string*, std::optional<double>*,
+  std::variant<bool*, int*, double*, std::string*, std::optional<int>*, std::optional<double>*,
                std::optional<std::string>*, std::vector<std::string>*>
       target;
   std::string help;

@@ -22,7 +22,9 @@ namespace fs = std::filesystem;
 
 mcp::Type type_of(const Option& option) {
   if (std::holds_alternative<bool*>(option.target)) return mcp::Type::boolean;
-  if (std::holds_alternative<int*>(option.target)) return mcp::Type::integer;
+  if (std::holds_alternative<int*>(option.target) ||
+      std::holds_alternative<std::optional<int>*>(option.target))
+    return mcp::Type::integer;
   if (std::holds_alternative<double*>(option.target) ||
       std::holds_alternative<std::optional<double>*>(option.target))
     return mcp::Type::number;

@@ -6,6 +6,7 @@
 
 #include "cli/cloud.hpp"
 #include "cli/commands.hpp"
+#include "cli/here.hpp"
 #include "env/stack.hpp"
 #include "report/layout.hpp"
 #include "report/run.hpp"
@@ -102,7 +103,9 @@ class Run final : public Up {
   Syntax syntax() override {
     Syntax syntax = Up::syntax();
     syntax.add(
-        {{"--on", &options().host, "Use this SSH host instead of renting a TPU"},
+        {{"--here", &is_here_, "Run it on this machine, such as a TPU VM or a cluster's node"},
+         {"--chips", &chips_, "With --here: how many to use; virtual ones without a TPU"},
+         {"--on", &options().host, "Use this SSH host instead of renting a TPU"},
          {"--env", &options().variables, "Pass on this variable, such as HF_TOKEN"},
          {"--bucket", &options().bucket, "Where the TPU saves, so that this machine may sleep"},
          {"--detach", &options().detach, "Return once the script is running"},
@@ -118,6 +121,7 @@ class Run final : public Up {
         "  tpuport run train.py --lr 1e-3\n"
         "  tpuport run --max-cost 40 --detach --data data --env WANDB_API_KEY train.py\n"
         "  tpuport run --attach train-3f9a1c\n"
+        "  tpuport run --here torchrun --nproc_per_node 4 train.py\n"
         "  tpuport run --on lab-tpu train.py";
     return syntax;
   }
@@ -136,11 +140,20 @@ class Run final : public Up {
           "no script was given",
           "Give the script and its arguments, as in `tpuport run train.py --lr 1e-3`.");
     }
+    if (is_here_ && options().host)
+      throw support::Error("--here and --on exclude each other", "Leave one out.");
+    if (is_here_) {
+      const cloud::JobOptions& job = options().job;
+      return run_here({words, job.python, chips_, job.fsdp}, options().dry_run, console);
+    }
+    if (chips_) throw support::Error("--chips is for --here", "Name a slice, as in --chip v6e-8.");
     return start("run", console);
   }
 
  private:
   bool attach_ = false;
+  bool is_here_ = false;
+  std::optional<int> chips_;
 };
 
 }  // namespace

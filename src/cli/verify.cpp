@@ -18,7 +18,8 @@ class Verify : public Command {
         .options =
             {{"--original", &options_.original,
               "The script as it was before a port by hand, or a copy of the working directory"},
-             {"--chips", &options_.chips, "Prove it on this many virtual devices, under SPMD"},
+             {"--chips", &options_.chips,
+              "Prove it on this many virtual chips; by default one for each rank"},
              {"--fsdp", &options_.fsdp, "With --chips: split the weights too, by FSDPv2"},
              {"--against", &options_.against,
               "Compare the losses with those of this program, of which the script is a rewrite"},
@@ -32,7 +33,7 @@ class Verify : public Command {
             "  tpuport verify --steps 50 -m package.train\n"
             "  tpuport verify --resume train.py\n"
             "  tpuport verify --against train.py train_jax.py\n"
-            "  tpuport verify --chips 4 torchrun --nproc_per_node 8 train.py",
+            "  tpuport verify --chips 4 torchrun --nproc_per_node 4 train.py",
     };
     syntax.add(proof_options(options_));
     return syntax;
@@ -53,12 +54,14 @@ class Verify : public Command {
   }
 
  private:
-  /// After a proof on several chips, `fit` is asked about a host's eight.
+  /// After a proof on several chips, `fit` is asked about a host's eight, unless ranks decide.
   [[nodiscard]] std::vector<std::string> next_words(const verify::Result& result) const {
     std::vector<std::string> line = options_.script_line;
     if (options_.data.allows_network) line.insert(line.begin(), "--allow-network");
     if (options_.fsdp) line.insert(line.begin(), "--fsdp");
-    if (options_.chips > 1) line.insert(line.begin(), {"--chip", "v6e-8"});
+    const bool has_ranks = result.spread && result.spread->ranks > 1 && !options_.fsdp;
+    if ((options_.chips > 1 || options_.fsdp) && !has_ranks)
+      line.insert(line.begin(), {"--chip", "v6e-8"});
     return after_proof(result, std::move(line));
   }
 

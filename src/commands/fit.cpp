@@ -13,6 +13,7 @@
 #include "env/interpreter.hpp"
 #include "env/libtpu.hpp"
 #include "fit/advice.hpp"
+#include "fit/job_chips.hpp"
 #include "fit/search.hpp"
 #include "fit/sizing.hpp"
 #include "fit/timing.hpp"
@@ -44,7 +45,29 @@ fit::Slice slice_named(const std::string& name) {
                        fmt::format("A script can be sized for up to {}.", kMostDevices));
 }
 
-Slices chosen_slices(const FitOptions& options) {
+/// With ranks, a chip's name means the slice that has one for each.
+Slices slices_for_ranks(const FitOptions& options, const verify::ScriptLine& script) {
+  std::vector<std::string> names = options.chips;
+  for (const fit::Chip& chip : fit::chips()) {
+    const bool is_wanted =
+        !(options.search || options.time) || chip.name == "v5e" || chip.name == "v6e";
+    if (options.chips.empty() && is_wanted && fit::slice_for_ranks(chip, script.ranks))
+      names.emplace_back(chip.name);
+  }
+  if (names.empty()) names = {"v6e"};  // whose error says what would fit
+  Slices chosen;
+  for (const std::string& name : names) {
+    verify::ScriptLine tried = script;
+    if (const fit::Slice slice = fit::choose_slice(tried, name);
+        std::ranges::count(chosen, slice) == 0)
+      chosen.push_back(slice);
+  }
+  return chosen;
+}
+
+Slices chosen_slices(const FitOptions& options, const verify::ScriptLine& script) {
+  if (script.ranks > 1 && (!script.fsdp || options.chips.empty()))
+    return slices_for_ranks(options, script);
   Slices chosen;
   for (const std::string& name : options.chips) {
     if (const fit::Slice slice = slice_named(name); std::ranges::count(chosen, slice) == 0)
@@ -128,7 +151,7 @@ class Session {
     if (const auto found = captures_.find(key); found != captures_.end()) return found->second;
     verify::ScriptLine script = script_;
     script.chips = slice.devices();
-    script.fsdp = options_.fsdp;
+    if (script.takes_every_chip) script.set_ranks(script.chips);
     if (options_.search)
       script.arguments = fit::with_flag(script.arguments, *options_.search, value);
     how_.progress(
@@ -174,7 +197,6 @@ class Session {
 fit::Result fit(const FitOptions& options, const support::Progress& progress) {
   env::require_libtpu_platform();
   const auto deadline = verify::Probe::Clock::now() + time_limit_of(options.time_limit_seconds);
-  const Slices slices = chosen_slices(options);
   if (options.search && !RE2::FullMatch(*options.search, R"([-+]*\w[\w.-]*)")) {
     throw support::Error(fmt::format("--search is `{}`", *options.search),
                          "Name a flag of the script's, as in --search=--batch-size.");
@@ -186,6 +208,9 @@ fit::Result fit(const FitOptions& options, const support::Progress& progress) {
   script.stack = options.stack
                      ? *options.stack
                      : env::local_stack(env::stack_to_trace(script.target, script.is_module, root));
+  script.fsdp = options.fsdp;
+  fit::find_ranks(script, root);
+  const Slices slices = chosen_slices(options, script);
   if (script.stack == env::Stack::jax && has_several(slices)) {
     throw support::Error("a JAX script can be sized only for one chip",
                          "Name the chip alone, as in --chip v6e, and give it one chip's batch.");

@@ -96,6 +96,7 @@ void add_smoke_test(port::Plan& plan, const SmokeTestRequest& request,
                     const std::vector<fs::path>& named) {
   verify::ScriptLine script = verify::parse_script_line(
       request.script_line.empty() ? choose_line(plan, named) : request.script_line);
+  script.environment.erase("TPUPORT_PROCESSES");  // it tests one rank
   script.synthetic_shapes = synthetic_shapes(request.data);
   port::Change change{
       .path = plan.root / kSmokeTestPath, .before = {}, .after = text_for(script, plan.root)};

@@ -20,8 +20,8 @@ struct VerifyOptions {
   std::optional<std::string> against;
   std::optional<std::string> against_python;
   DataOptions data;
-  /// Virtual devices, unless the machine has a TPU.
-  int chips = 1;
+  /// Virtual devices, unless the machine has a TPU. By default, one for each of the job's ranks.
+  std::optional<int> chips;
   /// Splits the weights over them too.
   bool fsdp = false;
   int steps = 20;

@@ -114,6 +114,7 @@ class Walk {
         follow(import, file);
       }
     }
+    for (const auto& [file, is_certain] : seen_) reach_.files.push_back(file);
     return std::move(reach_);
   }
 

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <set>
 #include <string>
+#include <vector>
 
 namespace tpuport::env {
 
@@ -23,6 +24,8 @@ struct Reach {
   Modules certain;
   /// These and all others.
   Modules possible;
+  /// The script and the modules of the project that it may import.
+  std::vector<std::filesystem::path> files;
 };
 
 /// `target` is a script or notebook, or the name of a module as for `python -m`.

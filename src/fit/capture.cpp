@@ -59,11 +59,6 @@ bool Capture::needs_real_values() const {
 
 std::optional<Obstacle> Capture::find_obstacle() const {
   const verify::Trace& trace = run_.trace;
-  if (run_.failure && run_.failure->name == "LaunchError") {
-    return Obstacle{"the script has a process for each chip, and cannot be captured as a whole",
-                    trace.locate(run_.failure->at),
-                    "Size it for one chip, as in --chip v6e: each process needs that much."};
-  }
   if (const auto offline = verify::missed_network(run_); offline && !has_steady_steps()) {
     return Obstacle{offline->message, offline->location, offline->help};
   }
@@ -114,7 +109,11 @@ void Capture::add_notes() {
     notes_.emplace_back(
         "The graphs keep changing, so a later step may need more. `tpuport verify` shows why.");
   }
-  if (const int chips = probe_.script().chips; chips > 1) {
+  if (ranks() > 1) {
+    notes_.push_back(fmt::format(
+        "Each of the {} ranks has a chip. Rank 0 is sized, without the links' own buffers.",
+        ranks()));
+  } else if (const int chips = probe_.script().chips; chips > 1) {
     const verify::Event* rows = nullptr;
     for (const verify::Event& event : trace.all(Kind::spread)) {
       if (rows == nullptr || event.with_gradients) rows = &event;

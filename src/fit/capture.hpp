@@ -32,6 +32,7 @@ class Capture {
   [[nodiscard]] const std::vector<Graph>& graphs() const { return graphs_; }
   [[nodiscard]] const std::optional<Obstacle>& obstacle() const { return obstacle_; }
   [[nodiscard]] const std::vector<std::string>& notes() const { return notes_; }
+  [[nodiscard]] int ranks() const { return run_.trace.ranks(); }
   [[nodiscard]] bool is_dry() const { return is_dry_; }
   [[nodiscard]] bool trains() const;
   /// See `unsized_work`.

@@ -58,6 +58,8 @@ Provisioning provisioning_named(std::string_view name) {
                        "The ways are on-demand, spot and flex-start.");
 }
 
+}  // namespace
+
 bool exists(const Slice& slice) {
   const std::span<const int> sizes = slice.chip->host_sizes;
   if (slice.is_one_host()) return std::ranges::count(sizes, slice.chip_count) > 0;
@@ -66,8 +68,6 @@ bool exists(const Slice& slice) {
              ? slice.chip_count % sizes.back() == 0
              : std::has_single_bit(static_cast<unsigned>(slice.chip_count));
 }
-
-}  // namespace
 
 std::int64_t Chip::usable_bytes_per_device() const {
   return static_cast<std::int64_t>(usable_gib / devices * (1U << 30U));

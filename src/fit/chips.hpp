@@ -60,6 +60,9 @@ struct Slice {
 /// The chip that a name such as "v5e", "v5litepod" or "TPU7x" means. Throws if there is none.
 const Chip& chip_named(std::string_view name);
 
+/// Whether it can be rented.
+bool exists(const Slice& slice);
+
 /// The least that can be rented of a chip.
 Slice smallest_slice(const Chip& chip);
 

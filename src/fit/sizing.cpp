@@ -103,8 +103,10 @@ std::vector<ChipFit> size(const Capture& capture, std::span<const Slice> slices,
     const std::size_t slice = job % slices.size();
     progress(fmt::format("[{}/{}] compiling for {}: {}", ++started, total,
                          slices[slice].short_name(), graphs[graph].name));
+    // A rank's graph is one chip's.
+    const Slice target = capture.ranks() > 1 ? Slice{slices[slice].chip, 1} : slices[slice];
     compilations[slice][graph] =
-        compiler.compile(capture.file_of(graphs[graph]), slices[slice], Depth::memory);
+        compiler.compile(capture.file_of(graphs[graph]), target, Depth::memory);
   };
   support::parallel_for(total, compile, Compiler::parallel_jobs(Depth::memory));
 

@@ -31,6 +31,7 @@ Json number(std::optional<double> value) {
 
 Json spread_json(const verify::Spread& spread) {
   return {{"count", spread.chips},
+          {"ranks", spread.ranks},
           {"micro_batch", spread.rows},
           {"global_batch", spread.global_batch},
           {"arithmetic_share", number(spread.arithmetic_share)},

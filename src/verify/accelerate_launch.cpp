@@ -8,6 +8,7 @@
 
 #include <array>
 #include "support/error.hpp"
+#include "support/files.hpp"
 #include "support/text.hpp"
 
 namespace tpuport::verify {
@@ -66,17 +67,43 @@ void add_configuration(const std::string& path, Options& options) {
   }
 }
 
+int count_of(const Options& options, const std::string& name) {
+  const auto given = options.find(name);
+  int count = 1;
+  if (given != options.end() && !RE2::FullMatch(given->second, R"(([1-9]\d{0,2}))", &count)) {
+    throw support::Error(fmt::format("{} is `{}`", name, given->second),
+                         "Give a number from 1 to 999.");
+  }
+  return count;
+}
+
+/// The file that `accelerate config` writes, and `accelerate launch` reads unless it is given one.
+std::filesystem::path default_configuration() {
+  const auto variable = support::environment_variable;
+  const std::string cache =
+      variable("XDG_CACHE_HOME").value_or(variable("HOME").value_or("") + "/.cache");
+  return std::filesystem::path(variable("HF_HOME").value_or(cache + "/huggingface")) /
+         "accelerate/default_config.yaml";
+}
+
 }  // namespace
 
 bool read_accelerate_launch(Words& words, ScriptLine& line) {
   const std::size_t length = launcher_length(words);
   if (length == 0) return false;
+  const bool is_deepspeed = words[0].ends_with("deepspeed");
   words = words.subspan(length);
   Options options = take_options(words);
   if (options.contains("no_python")) {
     throw support::Error("only a Python script can be run", "Leave out --no_python.");
   }
+  if (!is_deepspeed && exists(default_configuration()))
+    options.emplace("config_file", default_configuration());
   if (options.contains("config_file")) add_configuration(options.at("config_file"), options);
+  const int ranks = count_of(options, "num_processes") * count_of(options, "num_gpus") *
+                    count_of(options, "num_nodes");
+  line.takes_every_chip = options.contains("multi_gpu") && !options.contains("num_processes");
+  if (ranks > 1 || line.takes_every_chip) line.set_ranks(ranks);
   line.is_module = options.contains("m") || options.contains("module");
   for (const char* name : kPassedOn) {
     if (options.contains(name)) line.environment[variable_for(name)] = options.at(name);

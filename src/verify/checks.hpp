@@ -120,9 +120,16 @@ void check_transfers(const Evidence& evidence, Result& result);
 // spread.cpp
 extern const finding::Rule kNotSplit;
 extern const finding::Rule kUnprovenSpread;
-/// Whether the run was not ended for starting a process for each chip.
-bool check_launch(const Run& run, std::vector<finding::Finding>& obstacles);
 void check_spread(const Evidence& evidence, Result& result);
+
+// ranks.cpp
+extern const finding::Rule kUnmatchedRanks;
+/// Whether it died since its ranks did not act alike, or one process could not stand for them.
+bool is_fault_of_ranks(const Run& run);
+/// Whether the run was not ended for starting ranks that cannot be followed.
+bool check_launch(const Run& run, std::vector<finding::Finding>& obstacles);
+/// False if it has found a fault, after which the other checks would mislead.
+bool check_ranks(const Evidence& evidence, Result& result);
 
 // coverage.cpp
 bool has_evaluated(const Timeline& timeline);

@@ -77,7 +77,13 @@ class Comparer {
     compare_steps();
     compare_calls();
     compare_files();
-    compare_lines(evidence_, allowances_, settled_position(), result_);
+    if (evidence_.played == 1) {
+      compare_lines(evidence_, allowances_, settled_position(), result_);
+    } else {
+      result_.left_out.insert(
+          "losses, outputs and printed numbers: the port has those of all ranks' rows, where "
+          "rank 0 has those of its own");
+    }
     std::ranges::stable_sort(result_.mismatches, {}, &Mismatch::point);
     return std::move(result_);
   }
@@ -108,6 +114,9 @@ class Comparer {
     std::ranges::stable_sort(in_order, {},
                              [&](auto* one) { return port_.value_of(*one).quantity; });
     for (const Distance* distance : in_order) {
+      const Quantity quantity = port_.value_of(*distance).quantity;
+      if (evidence_.played > 1 && (quantity == Quantity::loss || quantity == Quantity::output))
+        continue;
       if (distance->pairing == Pairing::paired) {
         compare_paired(point, *distance);
       } else if (distance->pairing != Pairing::extra) {
@@ -267,7 +276,8 @@ class Comparer {
       } else if (found == own.end()) {
         result_.left_out.insert("files whose names differ in any two runs");
       } else if (!file->certain) {
-        result_.left_out.insert(fmt::format("{}, whose format verify cannot read", name));
+        result_.left_out.insert(fmt::format(
+            "{}, {}", name, file->cause.empty() ? "whose format verify cannot read" : file->cause));
       } else if (!found->second->certain && have_both_ended()) {
         add(found->second->at, fmt::format("{} cannot be read, though the reference's can", name));
       }

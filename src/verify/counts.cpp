@@ -16,7 +16,7 @@ std::span<const Step> steady_steps(const Timeline& timeline, std::size_t steps) 
 
 void add(Counts& counts, const Event& event) {
   if (event.kind == Kind::execution) {
-    ++counts.executions;
+    counts.executions += event.name == "link" ? 0 : 1;
     counts.compiles += event.compiled ? 1 : 0;
   }
   if (event.kind == Kind::read) counts.transfers += event.count;
@@ -57,7 +57,7 @@ std::vector<Habit> habits(const Timeline& timeline, Kind kind, std::size_t steps
   const std::span<const Step> steady = steady_steps(timeline, steps);
   for (const Step& step : steady) {
     for (const Event& event : timeline.events_of(step)) {
-      if (event.kind != kind) continue;
+      if (event.kind != kind || event.name == "link") continue;
       const Place line = timeline.trace().stack(event.at).innermost();
       Tally& tally = tallies[{line, event.name, event.in_fallback, timeline.is_aside(event)}];
       if (tally.first == nullptr) tally.first = &event;

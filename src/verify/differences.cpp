@@ -50,6 +50,7 @@ Plan compared(Plan plan, const Evidence& evidence, Rounding rounding = {}) {
   plan.compares = evidence.shares_draws;
   plan.only_losses = !evidence.shares_draws;
   plan.batches = evidence.steps == 0 ? 0 : batches_for(evidence.steps);
+  plan.rank = evidence.rank;
   plan.rounding = rounding;
   plan.rounding.like_tpu = evidence.is_judged_as_tpu && rounding.jitter != 0;
   return plan;

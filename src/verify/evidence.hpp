@@ -22,6 +22,10 @@ struct Evidence {
   Reference source;
   int chips = 1;
   bool fsdp = false;
+  /// For how many of the reference's ranks the port's one process stands.
+  int played = 1;
+  /// The rank that the runs are of.
+  int rank = 0;
 
   /// The script on XLA, exactly as it is. It runs on after the counted steps.
   Run as_is;
@@ -47,6 +51,10 @@ struct Evidence {
   Run control;
   /// If the reference did not die there: `as_is` again, one operation at a time.
   Run isolated;
+  /// If there are ranks: the first steps of rank 0, captured as a TPU would get them.
+  Run alone;
+  /// Of the other ranks, up to the first that differs.
+  std::vector<Evidence> peers;
 
   /// Whether `port` has been run on the script.
   [[nodiscard]] bool is_ported() const { return as_is.trace.first(Kind::ported) != nullptr; }

@@ -16,6 +16,7 @@
 #include "verify/comparison.hpp"
 #include "verify/differences.hpp"
 #include "verify/lockstep.hpp"
+#include "verify/peers.hpp"
 
 namespace tpuport::verify {
 namespace {
@@ -48,25 +49,48 @@ class Gatherer {
                   .is_jax = probe.is_jax(),
                   .source = std::move(source),
                   .chips = probe.script().chips,
-                  .fsdp = probe.script().fsdp} {}
+                  .fsdp = probe.script().fsdp,
+                  .played = probe.script().played()} {}
 
   Evidence gather() && {
     // Only one process at a time can hold a TPU.
     auto comparison = std::async(probe_.uses_tpu() ? std::launch::deferred : std::launch::async,
                                  [&] { run_comparison(); });
     watch_as_is();
+    if (!evidence_.as_is.peers.empty() && state_ == State::done) capture_alone();
     comparison.get();
+    if (is_fault_of_ranks(evidence_.as_is)) return std::move(evidence_);
     if (evidence_.as_is.failure && !needs_cuda(evidence_.as_is)) {
       run_control();
       isolate_crash(probe_, evidence_, progress_);
     }
-    if (state_ != State::hopeless) look_into_differences(probe_, probe_, evidence_, progress_);
+    if (state_ != State::hopeless) look_into_each_rank();
     return std::move(evidence_);
   }
 
  private:
   /// What the run of the script as it is means for the others.
   enum class State : std::uint8_t { running, done, failed, hopeless };
+
+  void capture_alone() {
+    evidence_.alone =
+        probe_.run({.batches = batches_for(evidence_.steps), .capture = Capture::preview},
+                   [](const Timeline& seen) { return has_first_updates(seen); });
+  }
+
+  /// One difference is enough, and the ranks that follow would only repeat it.
+  void look_into_each_rank() {
+    look_into_differences(probe_, probe_, evidence_, progress_);
+    if (evidence_.as_is.failure || evidence_.port.failure ||
+        evidence_.port.peers.size() != evidence_.reference.peers.size())
+      return;
+    for (int rank = 1; rank <= std::ssize(evidence_.port.peers); ++rank) {
+      if (!compare(rank == 1 ? evidence_ : evidence_.peers.back()).mismatches.empty()) return;
+      Evidence own = evidence_of_rank(evidence_, rank);
+      look_into_differences(probe_, probe_, own, progress_);
+      evidence_.peers.push_back(std::move(own));
+    }
+  }
 
   void watch_as_is() {
     try {
@@ -83,7 +107,8 @@ class Gatherer {
         timeline.steps().empty() && timeline.trace().first(Kind::end) == nullptr;
     watched_steps_ = timeline.finished_steps();
     last_new_graph_ = last_step_with_new_graph(timeline);
-    if (has_no_steps || died_early || is_off_xla(timeline) || is_stuck(timeline)) {
+    if (has_no_steps || died_early || is_fault_of_ranks(evidence_.as_is) || is_off_xla(timeline) ||
+        is_stuck(timeline)) {
       state_ = State::hopeless;
     } else {
       const bool is_previewed = !evidence_.preview.trace.events().empty();

@@ -1,5 +1,7 @@
 #include "verify/judge.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <set>
 #include <tuple>
@@ -38,6 +40,7 @@ void check_comparison(const Evidence& evidence, const Comparison& comparison, Re
 
 void run_checks(const Evidence& evidence, Result& result) {
   if (!check_launch(evidence.as_is, result.obstacles)) return;
+  if (evidence.rank == 0 && !check_ranks(evidence, result)) return;
   check_lowerings(evidence, result);
   const Comparison comparison = compare(evidence);
   if (!check_completion(evidence, result)) {
@@ -57,6 +60,29 @@ void run_checks(const Evidence& evidence, Result& result) {
   check_transfers(evidence, result);
   check_coverage(evidence, result);
   check_products(evidence, result);
+}
+
+/// Of the other ranks, only what stands against a pass is told.
+void check_peers(const Evidence& evidence, Result& result) {
+  for (const Evidence& peer : evidence.peers) {
+    if (!result.failures.empty() || !result.obstacles.empty()) return;
+    Result own;
+    run_checks(peer, own);
+    for (const auto findings : {&Result::failures, &Result::obstacles}) {
+      for (finding::Finding& found : own.*findings) {
+        found.message = fmt::format("on rank {}, {}", peer.rank, found.message);
+        (result.*findings).push_back(std::move(found));
+      }
+    }
+  }
+  if (evidence.as_is.peers.empty() || !result.failures.empty() || !result.obstacles.empty()) return;
+  if (evidence.peers.size() == evidence.as_is.peers.size()) {
+    result.proved.push_back(
+        fmt::format("each of the {} ranks agrees with the same rank of the reference",
+                    evidence.peers.size() + 1));
+  } else {
+    result.not_compared.emplace_back("the ranks after the first");
+  }
 }
 
 /// One line can be the cause of several graphs, each of which is judged apart.
@@ -94,6 +120,7 @@ Result judge(const Evidence& evidence) {
   result.shapes = recorded_shapes(evidence.as_is.trace);
   add_measurements(evidence, result);
   run_checks(evidence, result);
+  check_peers(evidence, result);
   check_network(evidence.as_is, result);
   check_original(evidence.source, result);
   for (const Event& line : evidence.as_is.trace.all(Kind::ran))

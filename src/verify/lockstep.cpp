@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "support/files.hpp"
+#include "verify/peers.hpp"
 
 namespace tpuport::verify {
 namespace {
@@ -39,7 +40,7 @@ Running start(const Work& work, const After& after) {
 
 bool is_as_far_as(const Trace& trace, const Running& other) {
   if (!is_over(other)) return false;
-  const std::vector<Point>& points = other.get().trace.points();
+  const std::vector<Point>& points = run_of_rank(other.get(), trace.rank()).trace.points();
   const auto met = std::ranges::find_if(points | std::views::reverse, &Point::is_met);
   return met == points.rend() || trace.has_passed(*met);
 }
@@ -85,11 +86,14 @@ Lockstep run_in_lockstep(Probe& probe, Plan reference, std::vector<Follower> fol
       return is_abandoned ||
              (follower.enough ? follower.enough(seen) : is_as_far_as(seen.trace(), first));
     };
-    runs.push_back(start([&, is_done] { return follower.probe.get().run(follower.plan, is_done); },
-                         [&] {
-                           fs::remove(position_file(follower.plan));
-                           --following;
-                         }));
+    runs.push_back(start(
+        [&, is_done] {
+          return follower.probe.get().run(follower.plan, is_done, /*of_each=*/!follower.enough);
+        },
+        [&] {
+          fs::remove(position_file(follower.plan));
+          --following;
+        }));
   }
   std::ranges::for_each(runs, &Running::wait);
   Lockstep result{.reference = leader.get()};

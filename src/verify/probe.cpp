@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cstring>
 #include <fstream>
-#include <iterator>
 #include <nlohmann/json.hpp>
 #include <utility>
 
@@ -13,6 +12,7 @@
 #include "support/embedded.hpp"
 #include "support/process.hpp"
 #include "support/text.hpp"
+#include "verify/peers.hpp"
 #include "verify/shapes.hpp"
 
 namespace tpuport::verify {
@@ -43,24 +43,6 @@ fs::path bytecode_folder(const fs::path& scratch) {
   fs::create_directory(scratch / "bytecode");
   return scratch / "bytecode";
 }
-
-/// Reads what has been added to a file since the last time.
-class Tail {
- public:
-  explicit Tail(fs::path path) : path_(std::move(path)) {}
-
-  std::string read() {
-    std::ifstream file(path_, std::ios::binary);
-    file.seekg(offset_);
-    std::string bytes(std::istreambuf_iterator<char>(file), {});
-    offset_ += std::ssize(bytes);
-    return bytes;
-  }
-
- private:
-  fs::path path_;
-  std::streamoff offset_ = 0;
-};
 
 std::string last_line(const support::Outcome& outcome) {
   const auto lines = support::split_lines(support::trim(outcome.output));
@@ -115,13 +97,17 @@ std::map<std::string, std::optional<std::string>> shared_environment(const Scrip
       {"TPUPORT_DEVICE", "cpu"},
       // A run would resume from the user's own checkpoints.
       {"TPUPORT_CHECKPOINT_DIR", std::nullopt},
-      {"TPUPORT_CHIPS", std::to_string(script.chips)},
+      // Unless they are given, a script that starts its own ranks gets a virtual chip for each.
+      {"TPUPORT_CHIPS", script.has_chips_on_demand && !has_tpu()
+                            ? std::nullopt
+                            : std::optional(std::to_string(script.chips))},
       {"CPU_NUM_DEVICES", std::to_string(script.chips)},
       {"TPUPORT_FSDP", script.fsdp ? "1" : "0"},
       {"TPUPORT_WORKERS", std::nullopt},
       {"TPUPORT_WORKER", std::nullopt},
+      {"TPUPORT_PROCESSES", std::nullopt},
   };
-  variables.insert(script.environment.begin(), script.environment.end());
+  for (const auto& [name, value] : script.environment) variables[name] = value;
   return variables;
 }
 
@@ -135,15 +121,19 @@ std::string describe(const Failure& failure) {
 
 bool has_tpu() {
   if (const auto chosen = support::environment_variable("PJRT_DEVICE")) return *chosen == "TPU";
+  return count_tpus() > 0;
+}
+
+int count_tpus() {
   std::error_code ignored;
   // The identifiers that torch_xla looks for.
-  return std::ranges::any_of(
+  return static_cast<int>(std::ranges::count_if(
       fs::directory_iterator("/sys/bus/pci/devices", ignored), [](const fs::path& device) {
         return first_line_of(device / "vendor") == "0x1ae0" &&
                support::is_one_of(
                    first_line_of(device / "device"),
                    {"0x0027", "0x0056", "0x005e", "0x0062", "0x0063", "0x006f", "0x0076"});
-      });
+      }));
 }
 
 Probe::Probe(const fs::path& python, ScriptLine script, Clock::time_point deadline)
@@ -183,6 +173,10 @@ std::string Probe::plan_text(const Plan& plan, const fs::path& folder) const {
       {"framework", env::stack_name(script_.stack)},
       {"torch_xla", on_xla ? "real" : (plan.backend == Backend::cpu ? "hidden" : "stand-in")},
       {"gpu", plan.gpu == Gpu::none ? "" : (plan.gpu == Gpu::shown ? "shown" : "on demand")},
+      {"ranks", script_.is_launched() && !(on_xla && script_.fsdp) ? script_.ranks : 1},
+      {"chips", script_.chips},
+      {"spawns", script_.spawns},
+      {"played", script_.played()},
       {"autocast", plan.autocast},
       {"jitter", plan.rounding.jitter},
       {"jitter_seed", plan.rounding.seed},
@@ -217,7 +211,7 @@ std::map<std::string, std::string> Probe::environment(const Plan& plan) const {
   }
   if (!on_tpu) variables["TPU_SKIP_MDS_QUERY"] = "1";
   if (plan.backend != Backend::xla) {
-    variables["USE_TORCH_XLA"] = "0";
+    variables.insert({{"USE_TORCH_XLA", "0"}, {"TPUPORT_FSDP", "0"}});
     return variables;
   }
   variables["TPUPORT_DEVICE"] = on_tpu ? "tpu" : "xla";
@@ -225,32 +219,41 @@ std::map<std::string, std::string> Probe::environment(const Plan& plan) const {
   return variables;
 }
 
-Run Probe::run(const Plan& plan, const Enough& enough) {
+Run Probe::run(const Plan& plan, const Enough& enough, bool of_each) {
   Run run{.folder = scratch_.path() / fmt::format("run{}", ++runs_)};
   support::write_file(run.folder / "plan.json", plan_text(plan, run.folder));
-  Tail tail(run.folder / "trace.jsonl");
+  TraceReader reader(run.folder / "trace");
   bool stopped = false;
-  const auto keep_running = [&] {
-    run.trace.append(tail.read());
+  const auto has_enough = [&](const Run& rank) {
     // Once the script is over, its exit handlers and leftover threads are of no interest.
-    const bool satisfied = enough(Timeline(run.trace)) || run.trace.is_over();
+    return enough(Timeline(rank.trace)) || rank.trace.is_over();
+  };
+  const auto keep_running = [&] {
+    reader.read(run);
+    const bool satisfied = (has_enough(run_of_rank(run, plan.rank)) &&
+                            (!of_each || std::ranges::all_of(run.peers, has_enough))) ||
+                           first_to_fail(run) != nullptr;
     run.timed_out = !satisfied && Clock::now() > deadline_;
     stopped = satisfied || run.timed_out;
     return !stopped;
   };
   const support::Outcome outcome = starter_->wait_for(run.folder, keep_running);
   // What a script does on being told to stop is not part of its run.
-  if (!stopped) run.trace.append(tail.read());
-  if (const Event* error = run.trace.first(Kind::error)) {
+  if (!stopped) reader.read(run);
+  for (Run& peer : run.peers) peer.timed_out = run.timed_out;
+  if (const Run* failed = first_to_fail(run)) {
+    const Event& error = *failed->trace.first(Kind::error);
     // A script that exits with a status, as argparse does, has printed its reason.
-    const bool is_mute = error->name == "SystemExit" && error->text.empty();
-    run.failure = {error->name, is_mute ? last_line(outcome) : error->text, error->at,
-                   error->cause};
+    const bool is_mute = error.name == "SystemExit" && error.text.empty();
+    run.failure = {error.name, is_mute ? last_line(outcome) : error.text,
+                   failed == &run ? error.at : run.trace.adopt(failed->trace, error.at),
+                   error.cause};
   } else if (!stopped && !run.trace.is_over() && !outcome.succeeded()) {
     run.failure = sudden_death(outcome, run.trace);
   } else if (!stopped && !run.trace.is_over()) {
     run.trace.append("{\"event\": \"end\"}\n");  // It left through os._exit(0).
   }
+  if (plan.rank > 0) return run_of_rank(run, plan.rank);
   return run;
 }
 

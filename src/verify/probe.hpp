@@ -108,6 +108,8 @@ struct Plan {
   std::optional<Capture> capture;
   /// After this many backward passes it executes each operation by itself, to see which one dies.
   std::optional<std::size_t> isolates_after;
+  /// The rank whose run is wanted. Only rank 0's comes with those of the others.
+  int rank = 0;
 };
 
 /// Why a run died.
@@ -129,10 +131,14 @@ struct Run {
   std::filesystem::path folder;
   std::optional<Failure> failure;
   bool timed_out = false;
+  /// Of ranks 1 and up. If one of them died first, `failure` is that one's.
+  std::vector<Run> peers;
 };
 
 /// Whether torch_xla would find a TPU here, and PJRT_DEVICE does not name something else.
 bool has_tpu();
+/// The chips that this machine has.
+int count_tpus();
 
 /// Runs one script under the probe, any number of times and from any thread.
 class Probe {
@@ -148,8 +154,9 @@ class Probe {
   [[nodiscard]] const ScriptLine& script() const { return script_; }
   [[nodiscard]] Clock::time_point deadline() const { return deadline_; }
   [[nodiscard]] bool is_jax() const { return script_.stack == env::Stack::jax; }
-  /// The run's folder lasts as long as this object.
-  Run run(const Plan& plan, const Enough& enough);
+  /// The run's folder lasts as long as this object. With `of_each`, every rank must have had
+  /// enough.
+  Run run(const Plan& plan, const Enough& enough, bool of_each = false);
   /// Frees the memory of its Python. The runs' folders stay, but no run may follow.
   void finish() { starter_.reset(); }
 

@@ -101,10 +101,6 @@ Plan Reference::plan() const {
 Reference choose_reference(const ScriptLine& script, const std::optional<fs::path>& given) {
   Reference original{.is_original = true, .is_named = given.has_value()};
   if (given) original.replaced = given_original(script, *given);
-  if (script.plays_several()) {
-    return {.reason = "the original needs several processes for the torchrun line's batch",
-            .is_named = original.is_named};
-  }
   // A PyTorch port takes the GPU's branches on XLA. A JAX port sees the CPU that it is tried on.
   if (script.stack != env::Stack::jax) original.gpu = Gpu::shown;
   if (given) return original;

@@ -41,6 +41,7 @@ struct Rates {
 /// How several chips share a run. A share is one chip's, of the whole.
 struct Spread {
   int chips = 1;
+  int ranks = 1;
   /// Of one micro-batch, and of all that one update sees; 0 if no batch was split.
   int rows = 0;
   int global_batch = 0;

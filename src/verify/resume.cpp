@@ -9,6 +9,7 @@
 #include "support/text.hpp"
 #include "verify/checks.hpp"
 #include "verify/network.hpp"
+#include "verify/peers.hpp"
 #include "verify/probe.hpp"
 #include "verify/written_files.hpp"
 
@@ -56,7 +57,12 @@ Stretch read_stretch(const Run& run, std::size_t number) {
     return exists(path) ? support::read_file(path) : "";
   };
   Stretch stretch{.log = text_of("log")};
-  stretch.trace.append(text_of("jsonl"));
+  Run ranks;
+  TraceReader(run.folder / fmt::format("leg{}", number)).read(ranks);
+  // Rank 0 stands for all, since its weights follow from the others' gradients. Once it has died,
+  // the others do too.
+  const Run* failed = ranks.trace.first(Kind::error) != nullptr ? first_to_fail(ranks) : &ranks;
+  stretch.trace = failed->trace;
   std::ranges::copy(stretch.trace.all(Kind::backward), std::back_inserter(stretch.steps));
   return stretch;
 }
@@ -125,6 +131,9 @@ class Judge {
       result_.interruptions.push_back({.signal = legs[i].signal, .sent_in_step = sent});
     }
   }
+
+  /// Such a job resumes only with as many.
+  [[nodiscard]] bool has_ranks() const { return whole_.trace.ranks() > 1; }
 
   /// The step at which the files are compared if the script does not end.
   [[nodiscard]] std::string last_step() const {
@@ -309,7 +318,8 @@ ResumeResult prove_resume(Probe& probe, std::size_t steps, const support::Progre
   judge.judge_files([&] { return run_legs(probe, {{.steps = steps}}); });
 
   const int chips = probe.script().chips;
-  if (result.status != Status::passed || chips == 1 || probe.uses_tpu()) return result;
+  if (result.status != Status::passed || chips == 1 || probe.uses_tpu() || judge.has_ranks())
+    return result;
   const Move move = {.from_chips = chips, .to_chips = chips >= 4 ? chips / 2 : 2 * chips};
   progress(fmt::format("resuming a checkpoint of {} chips on {}", chips, move.to_chips));
   Leg elsewhere = legs.back();

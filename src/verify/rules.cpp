@@ -11,12 +11,15 @@ namespace tpuport::verify {
 
 std::span<const finding::Rule* const> rules() {
   static constexpr std::array kRules = {
-      &kNotOnXla,           &kCrash,        &kWrongPrecision, &kLossNotFinite,     &kSplitTie,
-      &kWeightsDoNotChange, &kDisagreement, &kOtherData,      &kSaveNeedsXla,      &kGrowingGraph,
-      &kRecompiles,         &kHostRead,     &kCpuFallback,    &kAlreadyBroken,     &kNoVerdict,
-      &kInexactResume,      &kNotSplit,     &kUnprovenSpread, &kUnfaithfulRewrite, &kNothingShared,
-      &kOversizedGraph,     &kRefusedByTpu, &kWrongOnTpu,     &kRoundedToBfloat16, &kNeedsNetwork,
-      &kUnusedOriginal,
+      &kNotOnXla,          &kCrash,          &kWrongPrecision,
+      &kLossNotFinite,     &kSplitTie,       &kWeightsDoNotChange,
+      &kDisagreement,      &kOtherData,      &kSaveNeedsXla,
+      &kGrowingGraph,      &kRecompiles,     &kHostRead,
+      &kCpuFallback,       &kAlreadyBroken,  &kNoVerdict,
+      &kInexactResume,     &kNotSplit,       &kUnprovenSpread,
+      &kUnfaithfulRewrite, &kNothingShared,  &kOversizedGraph,
+      &kRefusedByTpu,      &kWrongOnTpu,     &kRoundedToBfloat16,
+      &kNeedsNetwork,      &kUnusedOriginal, &kUnmatchedRanks,
   };
   return kRules;
 }

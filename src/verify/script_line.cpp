@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <re2/re2.h>
 
+#include <algorithm>
+
 #include "support/error.hpp"
 #include "support/text.hpp"
 #include "verify/accelerate_launch.hpp"
@@ -14,6 +16,7 @@ namespace fs = std::filesystem;
 using Words = std::span<const std::string>;
 
 constexpr auto kProcesses = "TPUPORT_PROCESSES";
+constexpr auto kRankArgument = "--local-rank=0";
 constexpr auto kUsage =
     "After the options, give the script and its arguments, as in `train.py --lr 1e-3`.";
 
@@ -37,10 +40,13 @@ std::size_t launcher_length(Words words) {
   return as_module ? 2 : 0;
 }
 
-/// The value of `--nproc-per-node` or `--nnodes`, which may be a range; 1 for "gpu" and the like.
-int count_in(const std::string& value) {
-  int count = 0;
-  return RE2::FullMatch(value, R"((?:\d+:)?([1-9]\d{0,3}))", &count) ? count : 1;
+/// The value of `--nproc-per-node` or `--nnodes`, which may be a range.
+int count_in(const std::string& value, ScriptLine& line) {
+  int count = 1;
+  line.takes_every_chip |= support::is_one_of(value, {"gpu", "auto", "xpu"});
+  if (!RE2::FullMatch(value, R"((?:\d+:)?([1-9]\d{0,2}))", &count) && !line.takes_every_chip)
+    throw support::Error(fmt::format("`{}` is not a number of processes", value), kUsage);
+  return count;
 }
 
 /// Takes the launcher and its options off `words`.
@@ -59,15 +65,12 @@ void read_launcher(Words& words, ScriptLine& line) {
         support::is_one_of(option, {"-m", "--module", "--standalone", "--use-env", "--run-path"});
     if (option.starts_with("--nproc") || option.starts_with("--nnodes")) {
       const std::string& holder = stands_alone || words.size() == 1 ? option : words[1];
-      processes *= count_in(holder.substr(holder.find('=') + 1));
+      processes = std::min(processes, 1000) * count_in(holder.substr(holder.find('=') + 1), line);
     }
     words = words.subspan(stands_alone || words.size() == 1 ? 1 : 2);
   }
-  if (passes_rank) line.arguments.emplace_back("--local-rank=0");
-  line.environment = {{"RANK", "0"},       {"LOCAL_RANK", "0"},       {"GROUP_RANK", "0"},
-                      {"WORLD_SIZE", "1"}, {"LOCAL_WORLD_SIZE", "1"}, {"MASTER_ADDR", "127.0.0.1"},
-                      {"MASTER_PORT", "0"}};
-  if (processes > 1) line.environment[kProcesses] = std::to_string(processes);
+  if (passes_rank) line.arguments.emplace_back(kRankArgument);
+  line.set_ranks(processes);
 }
 
 void require_script(const std::string& target) {
@@ -88,8 +91,30 @@ fs::path ScriptLine::anchor() const {
   return is_module ? fs::current_path() : fs::absolute(target);
 }
 
-bool ScriptLine::plays_several() const {
-  return chips > 1 && environment.contains(kProcesses);
+void ScriptLine::set_ranks(int count) {
+  ranks = count;
+  environment.insert({{"RANK", "0"},
+                      {"LOCAL_RANK", "0"},
+                      {"GROUP_RANK", "0"},
+                      {"WORLD_SIZE", "1"},
+                      {"LOCAL_WORLD_SIZE", "1"},
+                      {"MASTER_ADDR", "127.0.0.1"},
+                      {"MASTER_PORT", "0"}});
+  environment.erase(kProcesses);
+  if (count > 1) environment[kProcesses] = std::to_string(count);
+}
+
+std::vector<std::string> ScriptLine::words() const {
+  std::vector<std::string> all = launcher_for(environment);
+  const bool passes_rank = is_launched() && !arguments.empty() && arguments[0] == kRankArgument;
+  if (passes_rank) {
+    all[0] = "torch.distributed.launch";
+    all.insert(all.begin(), {"python", "-m"});
+  }
+  if (is_module) all.emplace_back("-m");
+  all.push_back(target);
+  all.insert(all.end(), arguments.begin() + (passes_rank ? 1 : 0), arguments.end());
+  return all;
 }
 
 ScriptLine parse_script_line(Words words) {
@@ -109,7 +134,10 @@ ScriptLine parse_script_line(Words words) {
 }
 
 std::vector<std::string> launcher_for(const std::map<std::string, std::string>& environment) {
-  if (!environment.contains("RANK")) return accelerate_launch_for(environment);
+  std::vector<std::string> words = accelerate_launch_for(environment);
+  if (!words.empty() && environment.contains(kProcesses))
+    words.push_back("--num_processes=" + environment.at(kProcesses));
+  if (!words.empty() || !environment.contains("RANK")) return words;
   if (!environment.contains(kProcesses)) return {"torchrun"};
   return {"torchrun", "--nproc_per_node", environment.at(kProcesses)};
 }

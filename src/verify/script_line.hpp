@@ -10,13 +10,14 @@
 
 namespace tpuport::verify {
 
-/// What to run, as one process.
+/// What to run.
 struct ScriptLine {
   /// A script or notebook, or a module's name.
   std::string target;
   bool is_module = false;
   std::vector<std::string> arguments;
-  /// What a launcher such as torchrun would have set for its only worker.
+  /// What a launcher such as torchrun would have set for a single rank, and in TPUPORT_PROCESSES
+  /// how many it is to start.
   std::map<std::string, std::string> environment;
   /// If not empty, data of these shapes replaces the script's own. See shapes.hpp.
   std::string synthetic_shapes;
@@ -27,9 +28,24 @@ struct ScriptLine {
   /// How many devices share the work, and whether they share the weights too.
   int chips = 1;
   bool fsdp = false;
+  /// Nobody has named their number.
+  bool has_chips_on_demand = false;
 
-  /// Whether it stands for the several processes of a torchrun line, whose global batch it keeps.
-  [[nodiscard]] bool plays_several() const;
+  /// How many processes the job has, as far as its line or its source tells.
+  int ranks = 1;
+  /// The line asks for a rank on each device, however many there are.
+  bool takes_every_chip = false;
+  /// The script starts its ranks itself, and may count the devices to do so.
+  bool spawns = false;
+
+  /// Whether the line names a launcher.
+  [[nodiscard]] bool is_launched() const { return environment.contains("RANK"); }
+  /// For how many ranks its one process stands, under FSDPv2.
+  [[nodiscard]] int played() const { return fsdp && is_launched() ? ranks : 1; }
+  /// As a launcher's line with that many would have it.
+  void set_ranks(int count);
+  /// A line that means the same.
+  [[nodiscard]] std::vector<std::string> words() const;
 
   /// The script, or the working directory for a module.
   [[nodiscard]] std::filesystem::path anchor() const;

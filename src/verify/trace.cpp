@@ -43,6 +43,8 @@ Kind kind_named(const std::string& name) {
       {"error", Kind::error},
       {"ported", Kind::ported},
       {"ran", Kind::ran},
+      {"ranks", Kind::ranks},
+      {"rank", Kind::rank},
       {"printed", Kind::printed},
       {"optimizer", Kind::optimizer},
       {"forward", Kind::forward},
@@ -212,7 +214,9 @@ void Trace::add_line(std::string_view line) {
     // These are added up. No one call comes near the limit.
     constexpr int kMostTransfers = 1'000'000;
     const bool is_added = event.kind == Kind::read || event.kind == Kind::fallback;
-    if (event.count < 0 || (is_added && event.count > kMostTransfers)) {
+    constexpr int kMostTraces = 64;
+    const bool is_crowd = event.kind == Kind::ranks && event.certain && event.count > kMostTraces;
+    if (event.count < 0 || is_crowd || (is_added && event.count > kMostTransfers)) {
       throw damaged("a count is out of range");
     }
     events_.push_back(std::move(event));
@@ -251,6 +255,23 @@ std::optional<double> Trace::loss(int backward) const {
 
 bool Trace::is_over() const {
   return first(Kind::end) != nullptr || first(Kind::error) != nullptr;
+}
+
+int Trace::ranks() const {
+  const Event* start = first(Kind::ranks);
+  return start == nullptr ? 1 : start->count;
+}
+
+int Trace::rank() const {
+  const Event* own = first(Kind::rank);
+  return own == nullptr ? 0 : own->id;
+}
+
+StackId Trace::adopt(const Trace& other, StackId id) {
+  const StackId own = -1 - static_cast<StackId>(stacks_.size());  // which the probe never gives
+  stacks_[own] = other.stack(id);
+  line_texts_.insert(other.line_texts_.begin(), other.line_texts_.end());
+  return own;
 }
 
 finding::Location Trace::locate(const Place& place) const {

@@ -48,6 +48,8 @@ enum class Kind : std::uint8_t {
   error,             // name: the exception's type; text; cause: the library's line
   ported,            // the script has imported anydevice
   ran,               // name: a file; count: a line of it that was watched
+  ranks,             // count: how many are started; certain: the others have traces too
+  rank,              // id: that of this trace, from here on
   optimizer,         // id
   forward,           // id and name: the model; device; with_gradients
   backward,          // id: counts from 0; device
@@ -62,11 +64,13 @@ enum class Kind : std::uint8_t {
   save,              // needs_xla
   weights,           // text: a digest of the final ones
   files,             // those that follow are all that the script has written so far
-  file,              // name: its path; text: a digest; count: its lines; certain: it was read
+  file,              // name: its path; text: a digest; count: its lines; certain: it was read;
+                     // cause: why not, unless for its format
   printed,           // name: a text file, or empty for the terminal; text: one line
   generator,         // name: a kind of randomness that a checkpoint may miss
   barrier,           //
-  execution,         // name: its cause; text: the graph's hash; count: its nodes; compiled
+  execution,         // name: its cause; text: the graph's hash; count: its nodes; compiled;
+                     // id: its collectives. The cause "link" is only the stand-in's for those
   read,              // name: the call; count: transfers; in_fallback
   fallback,          // name: the operation; count
   upload,            // text: the shape; id: the stack of the host code that made that shape
@@ -219,6 +223,12 @@ class Trace {
   [[nodiscard]] std::optional<double> loss(int backward) const;
   /// Whether the script ended by itself, well or not.
   [[nodiscard]] bool is_over() const;
+
+  /// How many ranks the run has started, and which of them this is.
+  [[nodiscard]] int ranks() const;
+  [[nodiscard]] int rank() const;
+  /// A number here for a stack of another rank's.
+  StackId adopt(const Trace& other, StackId id);
 
   [[nodiscard]] finding::Location locate(const Place& place) const;
   [[nodiscard]] finding::Location locate(StackId id) const { return locate(stack(id).innermost()); }

@@ -20,6 +20,7 @@ from torch.optim import Optimizer
 from . import imports
 from .activity import Activity, Listener
 from .patching import Function, around
+from .ranks import current as ranks
 from .tensors import tensors_in, unobserved
 from .trace import Trace
 
@@ -31,7 +32,7 @@ _PRODUCT = re.compile(r"%?(\S+) = \S+ (dot|convolution)\((?:\S+\] |\S+\} )?%?([^
 
 
 def is_wanted() -> bool:
-    return os.environ.get("TPUPORT_CHIPS", "1") != "1"
+    return os.environ.get("TPUPORT_CHIPS", "1") != "1" and ranks.size == 1
 
 
 def _numbers(text: str) -> list[int]:
@@ -156,6 +157,12 @@ def install(trace: Trace, activity: Activity, folder: str) -> None:
     flags = f"--xla_dump_to='{dumps}' --xla_dump_hlo_pass_re={_PASS}"
     os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} {flags}"
     os.environ["XLA_PERSISTENT_CACHE_PATH"] = ""  # A graph from the cache is not partitioned again.
+
+    def leave_out(_: int) -> None:
+        """Ranks share no graph."""
+        os.environ["XLA_FLAGS"] = os.environ["XLA_FLAGS"].replace(flags, "")
+
+    ranks.after.append(leave_out)
     shares = _Shares(trace, dumps)
     activity.listeners.append(shares)
     imports.when_imported("torch_xla", shares.attach)

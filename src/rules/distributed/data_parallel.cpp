@@ -5,8 +5,9 @@ namespace tpuport::rules {
 namespace {
 
 constexpr std::string_view kExplanation = R"md(
-On XLA the compiler shares the batch out over the chips (SPMD). The stand-ins keep `.module`,
-`no_sync` and the `module.` prefix of checkpoint keys, and are the real classes elsewhere.
+On XLA, the stand-in for `DistributedDataParallel` averages the ranks' gradients inside the step's
+graph. Under that for `DataParallel`, the compiler shares the batch out over the chips (SPMD). Both
+keep `.module` and the `module.` prefix of checkpoint keys, and are the real classes elsewhere.
 
 ```diff
 -model = DDP(model, device_ids=[gpu])

@@ -9,17 +9,13 @@ namespace tpuport::rules {
 namespace {
 
 constexpr std::string_view kExplanation = R"md(
-On XLA, `anydevice.init_process_group` makes a group for the one process that drives every chip, in
-which the usual `torch.distributed` calls work.
+On XLA, `anydevice.init_process_group` makes a group in which the usual `torch.distributed` calls
+work on the chips. A job for N GPUs stays N processes, each with a chip.
 
 ```diff
 -dist.init_process_group("nccl")
 +anydevice.init_process_group("nccl")
 ```
-
-On several chips, that process keeps the global batch of the `torchrun` line, and prints it. On one
-chip, a recipe for N GPUs with a batch size per GPU has 1/N of its global batch. Raise the batch size
-or the accumulation by N to train the same model there.
 
 A "gloo" group that only carries host tensors works as it is, and is not reported.
 )md";
@@ -44,10 +40,8 @@ bool stays_on_host(const Program& program, const ast::Call& init) {
 }
 
 void run(Context& context) {
-  context.replace_references(
-      {"torch.distributed.init_process_group"}, "init_process_group",
-      "would run as one process: on one chip, a batch size per GPU becomes the whole global batch",
-      stays_on_host);
+  context.replace_references({"torch.distributed.init_process_group"}, "init_process_group",
+                             "needs GPUs", stays_on_host);
 }
 
 }  // namespace

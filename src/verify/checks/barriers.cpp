@@ -79,7 +79,7 @@ void find_in_inference(const Timeline& timeline, Stretches& stretches) {
   std::map<std::pair<StackId, int>, std::size_t> calls;
   std::size_t batches = 0;
   for (const Event& event : trace.events()) {
-    if (event.kind == Kind::execution || event.kind == Kind::barrier) {
+    if ((event.kind == Kind::execution && event.name != "link") || event.kind == Kind::barrier) {
       calls.clear();
       batches = 0;
     }

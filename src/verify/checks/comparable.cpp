@@ -14,6 +14,7 @@ Coverage coverage_of(const Comparison& comparison, Quantity quantity) {
 
 bool has_compared_a_result(const Comparison& comparison) {
   return coverage_of(comparison, Quantity::loss).compared > 0 ||
+         coverage_of(comparison, Quantity::gradient).compared > 0 ||
          coverage_of(comparison, Quantity::output).compared > 0 || !comparison.files.empty() ||
          (comparison.printed_numbers > 0 && comparison.last_met->interval == kLastInterval);
 }

@@ -76,7 +76,7 @@ void check_coverage(const Evidence& evidence, Result& result) {
     result.needs_tpu.emplace_back("that its numbers equal a CPU's: here both runs were on XLA:CPU");
   }
   result.needs_tpu.emplace_back(
-      evidence.chips == 1 && !evidence.is_jax
+      evidence.chips == 1 && trace.ranks() == 1 && !evidence.is_jax
           ? "the links between chips (--chips 4 proves the sharing of the work)"
           : "the links between chips, and between hosts");
 }

@@ -10,8 +10,7 @@ const finding::Rule kUnusedOriginal{
     .severity = finding::Severity::advice,
     .summary = "The original that was named cannot run here, so the port was not compared with it",
     .explanation = R"(`verify` runs the original with CUDA mapped to the CPU. That cannot serve one
-that needs a real GPU, for its own kernels or a package such as apex or flash_attn, or that needs
-several processes.
+that needs a real GPU, for its own kernels or a package such as apex or flash_attn.
 
 The port is then compared with itself on the CPU. That shows the faults of XLA, but not a change to
 the maths, which is what `--original` asks about. So the result is at best `inconclusive`.

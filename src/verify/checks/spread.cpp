@@ -34,12 +34,10 @@ const finding::Rule kUnprovenSpread{
     .name = "unproven-on-many-chips",
     .severity = finding::Severity::advice,
     .summary = "What the script does on several chips cannot be shown here",
-    .explanation = R"(A script with collectives of its own has a process for each chip, through
-`anydevice.launch` or `torch_xla.launch`. Virtual devices are threads of one process, and torch_xla
-aborts at their first all-reduce. Without `--chips`, `verify` proves such a script as one process.
-
-If its collectives give the right result with a world size of 1, and one batch on all chips is what
-you want, delete the `anydevice.launch()` line. The script then runs under SPMD, which can be proved.
+    .explanation = R"(`verify` follows the ranks that torchrun, `accelerate launch`,
+`torch.multiprocessing.spawn`, `notebook_launcher`, Lightning or `torch_xla.launch` start, if that
+happens once and they are at most 16. It cannot follow processes that the script starts in another
+way. Prove such a job under one of those launchers, with a few ranks.
 
 A step with no matrix product or convolution is unproven too: there is no arithmetic to count.
 )",
@@ -124,20 +122,11 @@ void judge_state(const Evidence& evidence, const Timeline& timeline, double shar
 
 }  // namespace
 
-bool check_launch(const Run& run, std::vector<finding::Finding>& obstacles) {
-  if (!run.failure || run.failure->name != "LaunchError") return true;
-  obstacles.push_back(
-      fault(kUnprovenSpread, run.trace, run.failure->at,
-            "the script starts a process for each chip, which is unproven: only a TPU can run that",
-            "Leave out --chips to prove it as one process."));
-  return false;
-}
-
 void check_spread(const Evidence& evidence, Result& result) {
-  if (evidence.chips == 1) return;
+  if (evidence.chips == 1 || evidence.as_is.trace.ranks() > 1) return;
   const Trace& trace = evidence.as_is.trace;
   const Timeline timeline(trace);
-  Spread& spread = result.spread.emplace(Spread{.chips = evidence.chips});
+  Spread& spread = result.spread.emplace(Spread{.chips = evidence.chips, .ranks = evidence.played});
   if (last_named(trace, "arithmetic") == nullptr) {
     result.failures.push_back(at_model(
         kNotSplit, timeline, fmt::format("the script uses 1 of {} chips", evidence.chips),

@@ -124,15 +124,17 @@ class Links:
         assert self._chip is not None
         if self._chip.is_virtual and self._gloo is not None:
             tensors = self._in_place_of_links(operation, tensors)
-        self._chip.all_reduce(operation, tensors)  # of a single device, if that is virtual
-        return tensors
+        return self._chip.all_reduce(operation, tensors)  # of a single device, if that is virtual
 
     def _in_place_of_links(self, operation: str, tensors: list[Tensor]) -> list[Tensor]:
         """XLA:CPU has none between processes. The probe knows this function by its name."""
+        xla = backend()
         assert self._chip is not None
+        assert xla is not None
         with self._chip.silent(keeps_unrun=True):
             self._chip.run()
-            return self._through_host(operation, tensors)
+            results = self._through_host(operation, xla.fetch(tensors))
+        return [result.to(x.device) for result, x in zip(results, tensors)]
 
     def _through_host(self, operation: str, tensors: Sequence[Tensor]) -> list[Tensor]:
         if self._gloo is None:
@@ -209,7 +211,8 @@ def is_for_chips(x: Tensor) -> bool:
 
 def _as_words(x: Tensor) -> Tensor:
     if x.dtype == torch.int64:
-        return torch.stack([x, x >> 32]).int()
+        low = x.int()
+        return torch.stack([low, (x - low).div(2**32, rounding_mode="trunc").int()])
     return x if x.dtype in _REDUCED_BY_CHIPS else x.int()
 
 
@@ -217,4 +220,4 @@ def _from_words(words: Tensor, dtype: torch.dtype) -> Tensor:
     if dtype != torch.int64:
         return words.to(dtype)
     low, high = words.long()
-    return (high + (low < 0)) * 2**32 + low
+    return high * 2**32 + low

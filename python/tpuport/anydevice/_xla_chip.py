@@ -53,13 +53,16 @@ class Chip:
     def has_unrun(self) -> bool:
         return bool(self._unrun)
 
-    def all_reduce(self, operation: str, tensors: list[Tensor]) -> None:
-        """Recorded, in place. No chip's number enters, so the ranks keep the launcher's order.
+    def all_reduce(self, operation: str, tensors: list[Tensor]) -> list[Tensor]:
+        """Recorded; the tensors are used up. No chip's number enters, so ranks keep their own.
 
         The layout is pinned, since a read on one rank makes its graph differ from the others'.
+        XLA:CPU cannot reduce halves.
         """
-        self._native._xla_all_reduce_inplace(operation, tensors, 1.0, [], True)
-        self._unrun.append(tensors[0].flatten()[:1].clone())
+        sent = [x.float() if self.is_virtual and x.element_size() == 2 else x for x in tensors]
+        self._native._xla_all_reduce_inplace(operation, sent, 1.0, [], True)
+        self._unrun.append(sent[0].flatten()[:1].clone())
+        return [result.to(x.dtype) for result, x in zip(sent, tensors)]
 
     def run(self) -> None:
         """All that is recorded. Unlike a barrier this leaves the generator alone."""

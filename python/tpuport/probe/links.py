@@ -92,14 +92,16 @@ def _in_place_of_links(
             xla._xla_sync_live_tensors(xla._xla_get_default_device(), [], False)
             xla._set_all_reduce_token(str(tensors[0].device), None)
         what = f"`{call}` of {sum(x.numel() for x in tensors)} numbers"
-        parts = _agreed(what, [x.detach().to("cpu", copy=True) for x in tensors])
+        own = tensors if xla is None else xla._xla_get_cpu_tensors(tensors)
+        parts = _agreed(what, [x.detach().clone() for x in own])
         results = [
             combine([parts[rank][index] for rank in members]).to(x.device, x.dtype)
             for index, x in enumerate(tensors)
         ]
     if xla is not None:
+        results = [x.float() if x.element_size() <= 2 else x for x in results]  # for XLA:CPU
         xla._xla_all_reduce_inplace("sum", results, 1.0, [], True)
-    return results
+    return [result.to(x.dtype) for result, x in zip(results, tensors, strict=True)]
 
 
 def _reduced(kind: str, scale: float, parts: list[Tensor]) -> Tensor:

@@ -13,7 +13,7 @@ from .recorder import Graph
 
 _RESULT = re.compile(r"^ *%\d+ = \(?[a-z]+(\d*)\w*\[([\d,]*)\]", re.MULTILINE)
 _HALF_PRECISION = re.compile(r" = b?f16\[")
-_OF_ALL = re.compile(r"xla::cross_replica_sum\(.*groups=\(\)")
+_OF_ALL = re.compile(r" all-reduce\(.*replica_groups=\{\}")
 _ALIAS = re.compile(r"AliasID: (-?\d+)")
 _QUICK_OPERATIONS = 200
 _QUICK_BYTES = 256 << 20
@@ -56,7 +56,9 @@ class Pending:
         if self._donates:
             module += _donors_field(self._donors())
         is_half = bool(_HALF_PRECISION.search(self._text))
-        return Graph(module, "hlo", sum(self._sizes), is_half, len(_OF_ALL.findall(self._text)))
+        has_any = "cross_replica_sum" in self._text
+        text = self._xla._get_xla_tensors_hlo(self._outputs) if has_any else ""
+        return Graph(module, "hlo", sum(self._sizes), is_half, len(_OF_ALL.findall(text)))
 
     def _donors(self) -> list[int]:
         """By torch_xla's own rule, in GetBufferDonorIndexForStepMarker."""

@@ -1,7 +1,8 @@
 """Tensors that are split over chips: saved piece by piece, and read back whole.
 
 On one host the pieces lie in the document. On several, the first host writes the document with its
-own pieces, and each other host only its pieces, in the document's order.
+own pieces, and each other host only its pieces, in the document's order. The hosts of a JAX program
+each have values of their own, so each writes a whole document, with its pieces of the arrays.
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ._checkpoint_file import DamagedError
+from ._jax_hosts import hosts
 from ._optional import torch
 
 _PIECES = "pieces"
@@ -28,6 +30,8 @@ def _split_tensors(value: Any) -> Iterator[dict[str, Any]]:
 
 def only_pieces(document: Any) -> Any:
     """And what is this host's own: its files, and its loaders' workers."""
+    if hosts() is not None:
+        return document
     return {
         _OF_OTHER_HOST: [node[_PIECES] for node in _split_tensors(document)],
         "stored": document["stored"],

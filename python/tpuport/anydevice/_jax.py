@@ -7,8 +7,11 @@ import os
 import sys
 from typing import Any
 
+from . import _jax_hosts, _jax_owner, _keras_batches
+from ._jax_start import before_start, has_started
 from ._runtime import leave_to_jax
 from ._selection import DeviceError, cache_folder
+from ._shared import once
 
 
 def use_jax() -> None:
@@ -22,6 +25,8 @@ def use_jax() -> None:
         _keep_compiles()
     elif platform == "cpu":
         _configure("jax_platforms", "cpu")
+    if _on_xla():
+        once("processes of JAX", _arrange_processes)
 
 
 def use_keras(mixed_precision: bool = False) -> None:
@@ -30,6 +35,7 @@ def use_keras(mixed_precision: bool = False) -> None:
     if not _on_xla():
         return
     os.environ["KERAS_BACKEND"] = "jax"
+    _keras_batches.allow_any_size()
     if "keras" not in sys.modules and not mixed_precision:
         return
     import keras
@@ -79,8 +85,25 @@ def _platform() -> str | None:
     """None leaves the choice to JAX and the script."""
     chosen = leave_to_jax()
     if chosen.kind == "tpu" or (chosen.kind == "xla" and os.environ.get("PJRT_DEVICE") == "TPU"):
-        return "tpu"
+        return "cpu" if _jax_owner.is_taken() else "tpu"
     return "cpu" if chosen.hides_cuda else None
+
+
+def _arrange_processes() -> None:
+    before_start(_take_place)
+    _jax_owner.claim_at_start(_opens_device)
+
+
+def _take_place() -> None:
+    if _jax_owner.is_taken():
+        _configure("jax_platforms", "cpu")
+    elif _opens_device():
+        _jax_hosts.connect()
+
+
+def _opens_device() -> bool:
+    """False for a process that keeps to the CPU of a TPU machine."""
+    return _platform() != "tpu" or _setting("jax_platforms") != "cpu"
 
 
 def _setting(name: str) -> Any:
@@ -96,17 +119,12 @@ def _configure(name: str, value: str) -> None:
         os.environ[name.upper()] = value
 
 
-def _has_started() -> bool:
-    bridge = sys.modules.get("jax._src.xla_bridge")
-    return bridge is not None and bridge.backends_are_initialized()
-
-
 def _require_tpu() -> None:
     if _setting("jax_platforms") == "cpu":
         print("anydevice: warning: JAX_PLATFORMS=cpu leaves the TPU idle", file=sys.stderr)
         return
     remedy = "Install jax[tpu], or set TPUPORT_DEVICE=cpu."
-    if _has_started() and sys.modules["jax"].default_backend() != "tpu":
+    if has_started() and sys.modules["jax"].default_backend() != "tpu":
         raise DeviceError(f"This machine has a TPU, but JAX has started without it. {remedy}")
     if importlib.util.find_spec("libtpu") is None and not os.environ.get("TPU_LIBRARY_PATH"):
         raise DeviceError(f"This machine has a TPU, but JAX has no libtpu to reach it. {remedy}")
@@ -118,7 +136,7 @@ def _keep_compiles() -> None:
     if _setting("jax_compilation_cache_dir"):
         return
     _configure("jax_compilation_cache_dir", cache_folder("jax"))
-    if _has_started():  # its first compile has found that there is no cache
+    if has_started():  # its first compile has found that there is no cache
         from jax.experimental.compilation_cache import compilation_cache
 
         compilation_cache.reset_cache()

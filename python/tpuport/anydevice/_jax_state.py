@@ -10,6 +10,7 @@ import sys
 import types
 from typing import Any, Callable, NamedTuple
 
+from . import _jax_sharding
 from ._ownership import is_users
 
 Node = Any
@@ -33,12 +34,30 @@ def is_array(value: object) -> bool:
 
 
 def numbers_of(array: Any) -> Any:
-    """The array itself, unless it holds JAX's random keys."""
-    jax = sys.modules.get("jax")
-    if jax is None or not is_array(array):
+    """For a checksum: the numbers in it that this host can read."""
+    if not is_array(array):
         return array
+    import numpy
+
+    numbers = _without_keys(array)
+    if _is_here(numbers):
+        return numbers
+    pieces = [piece.ravel() for piece in _jax_sharding.own_pieces(numbers).values()]
+    return numpy.concatenate(pieces) if pieces else numpy.empty(0)
+
+
+def _without_keys(array: Any) -> Any:
+    """The array itself, unless it holds JAX's random keys."""
+    import jax
+
     is_key = jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key)
     return jax.random.key_data(array) if is_key else array
+
+
+def _is_here(array: Any) -> bool:
+    """Whether this host's devices hold all of it."""
+    is_copied = array.is_fully_replicated and array.sharding.addressable_devices
+    return bool(array.is_fully_addressable or is_copied)
 
 
 def has_open_attributes(value: object) -> bool:
@@ -47,34 +66,56 @@ def has_open_attributes(value: object) -> bool:
 
 
 def array_node(array: Any) -> Node:
+    """Of an array that is split over hosts, each saves the pieces that it has."""
     import jax
     import numpy
 
     if array.is_deleted():  # it was donated, so nothing reads it again
         return {"is": "opaque"}
-    numbers = numbers_of(array)
-    host, is_key = numpy.asarray(numbers), numbers is not array
-    return {
+    numbers = _without_keys(array)
+    is_key = numbers is not array
+    node = {
         "is": "jax array",
-        "shape": list(host.shape),
-        "dtype": host.dtype.name,
+        "shape": list(numbers.shape),
+        "dtype": numbers.dtype.name,
         "key": str(jax.random.key_impl(array)) if is_key else None,
         "weak": not is_key and array.weak_type,
-        "data": host.tobytes(),
+        "sharding": _jax_sharding.describe(numbers),
     }
+    if _is_here(numbers):
+        return {**node, "data": numpy.asarray(numbers).tobytes()}
+    pieces = _jax_sharding.own_pieces(numbers).items()
+    return {**node, "shards": [[bounds, values.tobytes()] for bounds, values in pieces]}
 
 
 def make_array(node: Node, live: Any, later: object) -> Any:
-    """Of the same type and placement, so that the step neither compiles again nor rounds anew."""
+    """Of the same type and placement, so that the step neither compiles again nor rounds anew.
+
+    On other devices than it was saved from, it is placed as the array that it replaces.
+    """
     import jax
     import numpy
 
-    host = numpy.frombuffer(node["data"], jax.numpy.dtype(node["dtype"])).reshape(node["shape"])
-    array = jax.numpy.array(host.item() if node["weak"] and not host.ndim else host)
-    if node["key"] is not None:
-        array = jax.random.wrap_key_data(array, impl=node["key"])
-    is_placed = is_array(live) and live.shape == array.shape and live.committed
-    return jax.device_put(array, live.sharding) if is_placed else array
+    shape, dtype = tuple(node["shape"]), jax.numpy.dtype(node["dtype"])
+    pieces = {
+        tuple(map(tuple, bounds)): numpy.frombuffer(data, dtype).reshape([b - a for a, b in bounds])
+        for bounds, data in node.get("shards", [([(0, size) for size in shape], node.get("data"))])
+    }
+    sharding = _jax_sharding.rebuild(node.get("sharding")) or _sharding_of(live, shape)
+    if "data" in node and (sharding is None or sharding.is_fully_addressable):
+        (whole,) = pieces.values()
+        numbers = whole.item() if node["weak"] and not shape else whole.copy()
+        array = jax.numpy.array(numbers) if sharding is None else jax.device_put(numbers, sharding)
+    else:
+        array = _jax_sharding.assemble(shape, dtype, pieces, sharding, node["weak"])
+    return array if node["key"] is None else jax.random.wrap_key_data(array, impl=node["key"])
+
+
+def _sharding_of(live: Any, shape: tuple[int, ...]) -> Any:
+    if not (is_array(live) and live.committed):
+        return None
+    numbers = _without_keys(live)
+    return numbers.sharding if numbers.shape == shape else None
 
 
 class Parts(NamedTuple):

@@ -70,6 +70,19 @@ std::vector<const ast::Call*> keras_fits(const Program& program, const FileSet& 
   return fits;
 }
 
+bool starts_jax(const Program& program, const ast::Call& call) {
+  if (!program.starts_at_import(*call.func)) return false;
+  const std::string_view name = program.callee_name(call);
+  if (is_in_package(name, "jax.numpy")) {
+    return !is_one_of(last_name(name), {"dtype", "finfo", "iinfo", "issubdtype", "promote_types",
+                                        "result_type", "set_printoptions", "vectorize"});
+  }
+  return is_in_package(name, "jax.random") || is_in_package(name, "jax.image") ||
+         is_one_of(name, {"jax.default_backend", "jax.device_count", "jax.device_put",
+                          "jax.devices", "jax.local_device_count", "jax.local_devices",
+                          "jax.make_mesh", "jax.process_count", "jax.process_index"});
+}
+
 bool is_given_to_runtime(const Program& program, const ast::Node& node) {
   const ast::Call* call = call_taking(node);
   return call != nullptr && first_name(program.callee_name(*call)) == kRuntimePackage;

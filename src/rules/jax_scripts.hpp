@@ -21,6 +21,9 @@ const ast::Stmt* first_import_of(const program::Program& program, const program:
 std::vector<const ast::Call*> keras_fits(const program::Program& program,
                                          const program::FileSet& keras_files);
 
+/// Whether the call makes an array or asks for the devices, for which JAX opens them.
+bool starts_jax(const program::Program& program, const ast::Call& call);
+
 /// Whether `node` is the argument of a function of `anydevice`.
 bool is_given_to_runtime(const program::Program& program, const ast::Node& node);
 

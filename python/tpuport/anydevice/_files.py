@@ -227,6 +227,14 @@ class Files:
             if self._restorer is not None and not self._restorer.is_done:
                 self._restorer.abandon()
 
+    def hand_over(self) -> set[str]:
+        """The run goes on with another such object. Gives what the set-up has read so far."""
+        hiding.hidden.clear()
+        return self._read
+
+    def note_read(self, paths: set[str]) -> None:
+        self._read |= paths
+
     def _at_exit(self) -> None:
         if not is_heard():
             return

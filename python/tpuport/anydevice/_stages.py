@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from . import _checkpoint_settings as settings
-from . import _entropy, _workers
+from . import _entropy, _jax_hosts, _workers
 from ._backend import without_barriers
 from ._checkpoint_file import CheckpointError
 from ._checkpoint_folder import Folder
@@ -71,6 +71,10 @@ class Stages:
         self._had_finished = False
         self._told: set[str] = set()
         self._saved_at = self._due = math.inf
+
+    def move(self, folder: Folder, files: Files, start: dict[str, Any]) -> None:
+        """The process has learnt which of several it is."""
+        self._folder, self.files, self._start = folder, files, start
 
     @contextlib.contextmanager
     def resuming(self) -> Iterator[None]:
@@ -145,7 +149,7 @@ class Stages:
         return urge > 0
 
     def save(self, stage: Any) -> None:
-        is_last = self.notice.given
+        is_last = self._is_ending()
         with without_barriers(backend()):
             flush()  # what is still to be logged belongs to the steps that are saved
         may_stop = stage["status"] == "under way" and not is_last
@@ -163,7 +167,7 @@ class Stages:
         self.files.end_stage()
         self._finished.append(stage)
         self.notice.stop_listening()
-        if self.notice.given:
+        if self._is_ending():
             self._pass_on()
 
     def skip(self) -> None:
@@ -179,8 +183,16 @@ class Stages:
         self._due = self._saved_at + self.interval
         self.notice.listen()
 
+    def _is_ending(self) -> bool:
+        """The same answer in each process, also for a signal that has come since `is_due`."""
+        is_ending = self.notice.given
+        with contextlib.suppress(ConnectionError):
+            is_ending = any(team().gather(int(is_ending)))
+        return is_ending
+
     def _pass_on(self) -> None:
         self.files.record(is_leaving=True)
+        _jax_hosts.leave()
         try:
             self.notice.pass_on()
         finally:
@@ -247,8 +259,8 @@ class Stages:
         return stages[0] if stages else None
 
     def _claim(self) -> None:
-        covered = 1 if is_left_to_jax() else max(ranks().played, team().place.size)
-        if _count_processes() > covered:
+        processes = _count_processes()  # which starts JAX, and so may `move`
+        if processes > max(1 if is_left_to_jax() else ranks().played, team().place.size):
             raise CheckpointError(
                 "checkpoints cover one process here, and this run has several. Start one, or "
                 f"leave out {settings.FOLDER_VARIABLE} and {settings.FOLDER_FLAG}."
@@ -261,6 +273,12 @@ class Stages:
         if newest is not None:
             self._number, document = newest
             self._saved, self._start = document["stages"], document["start"]
+            if is_left_to_jax() and (before := self._start.get("processes", 1)) != processes:
+                refuse(
+                    f"the checkpoint is of {before} JAX processes and this run has {processes}, "
+                    "so they would divide the data differently",
+                    "Use a slice of the same size or another checkpoint folder",
+                )
             self.files.expect([one.get("disk") for one in self._saved], self._start, False)
             say(f"resuming from {self._folder.first_file(self._number)}")
         inputs = self.inputs.describe(self.files.configurations())
@@ -268,3 +286,4 @@ class Stages:
             self._changes = self.inputs.changes_since(self._start["inputs"])
         saved_on()[:] = self._start.get("machine", ())
         self._start = {**self._start, "inputs": inputs, "machine": machine()}
+        self._start["processes"] = processes

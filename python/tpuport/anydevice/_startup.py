@@ -6,8 +6,9 @@ import contextlib
 import multiprocessing
 import os
 import sys
+from typing import Any
 
-from . import _entropy, _tf_data, _workers
+from . import _entropy, _jax_hosts, _tf_data, _workers
 from ._checkpoint_file import CheckpointError
 from ._checkpoint_folder import Folder
 from ._file_events import unheard
@@ -25,7 +26,7 @@ from ._stages import Stages
 def run_in(path: str, moment: str) -> Run:
     """The process's run. `moment` names the place in the script from which it is first asked."""
     once("hooks for resuming", _install_hooks)
-    return once(f"run in {path}", lambda: _begin(Folder(path), moment))
+    return once(f"run in {path}", lambda: _begin(path, moment))
 
 
 def _install_hooks() -> None:
@@ -36,7 +37,20 @@ def _install_hooks() -> None:
         _workers.install()
 
 
-def _begin(folder: Folder, moment: str) -> Run:
+def _begin(path: str, moment: str) -> Run:
+    stages = Stages(*_watch(Folder(path), moment))
+
+    def begin_again() -> None:
+        """Only now is it known whose generators and files are this process's."""
+        read = stages.files.hand_over()
+        stages.move(*_watch(Folder(path), "start of JAX"))
+        stages.files.note_read(read)
+
+    _jax_hosts.when_joined(begin_again)
+    return Run(stages)
+
+
+def _watch(folder: Folder, moment: str) -> tuple[Folder, Files, dict[str, Any]]:
     """A script that sets no seed must split its data as it did the first time."""
     place = [os.path.basename(sys.argv[0]), moment]
     is_child = getattr(multiprocessing.current_process(), "_inheriting", False)
@@ -58,6 +72,4 @@ def _begin(folder: Folder, moment: str) -> Run:
     # In a notebook, any cell may come next.
     files.watch(saved, start, may_hide=is_first and "ipykernel" not in sys.modules)
     generators = Generators.of_host().encode()
-    return Run(
-        Stages(folder, files, {"place": place, "generators": generators, "entropy": entropy})
-    )
+    return folder, files, {"place": place, "generators": generators, "entropy": entropy}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime
 from typing import Any
 
-from . import _slice
+from . import _jax_hosts, _slice
 from ._optional import HAS_TORCH, torch
 from ._shared import once
 
@@ -14,9 +14,14 @@ _PATIENCE = datetime.timedelta(hours=1)  # another process may be compiling
 
 class Team:
     def __init__(self) -> None:
-        self.place = _slice.place() if HAS_TORCH else _slice.Place()
+        self._place = _slice.place() if HAS_TORCH else _slice.Place()
         self._store: Any = None
         self._round = 0
+
+    @property
+    def place(self) -> _slice.Place:
+        of_jax = _jax_hosts.hosts()
+        return self._place if of_jax is None else of_jax.place
 
     def store(self) -> Any:
         if self._store is None:
@@ -29,6 +34,8 @@ class Team:
 
     def gather(self, value: int) -> list[int]:
         """Each process's value, once all have given one. Raises ConnectionError."""
+        if (of_jax := _jax_hosts.hosts()) is not None:
+            return of_jax.gather(value)
         index, count = self.place
         if count == 1:
             return [value]

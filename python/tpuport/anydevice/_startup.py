@@ -6,8 +6,9 @@ import contextlib
 import multiprocessing
 import os
 import sys
+from typing import Any
 
-from . import _entropy, _tf_data, _workers
+from . import _entropy, _jax_hosts, _ranks, _tf_data, _workers
 from ._checkpoint_file import CheckpointError
 from ._checkpoint_folder import Folder
 from ._file_events import unheard
@@ -17,7 +18,6 @@ from ._generators import Generators
 from ._imports import when_imported
 from ._optional import HAS_TORCH
 from ._positions import watch_loaders
-from ._ranks import SPAWNED_VARIABLE
 from ._run import Run
 from ._shared import once
 from ._stages import Stages
@@ -26,7 +26,7 @@ from ._stages import Stages
 def run_in(path: str, moment: str) -> Run:
     """The process's run. `moment` names the place in the script from which it is first asked."""
     once("hooks for resuming", _install_hooks)
-    return once(f"run in {path}", lambda: _begin(Folder(path), moment))
+    return once(f"run in {path}", lambda: _begin(path, moment))
 
 
 def _install_hooks() -> None:
@@ -40,12 +40,28 @@ def _install_hooks() -> None:
         _spawn.install()
 
 
-def _begin(folder: Folder, moment: str) -> Run:
+def _begin(path: str, moment: str) -> Run:
+    stages = Stages(*_watch(Folder(path), moment))
+
+    def begin_again(moment: str) -> None:
+        """Only now is it known whose generators and files are this process's."""
+        read = stages.files.hand_over()
+        stages.move(*_watch(Folder(path), moment))
+        stages.files.note_read(read)
+
+    parent = os.getpid()
+    _jax_hosts.when_joined(lambda: begin_again("start of JAX"))
+    _ranks.when_rank(lambda _: None if os.getpid() == parent else begin_again("fork"))
+    return Run(stages)
+
+
+def _watch(folder: Folder, moment: str) -> tuple[Folder, Files, dict[str, Any]]:
     """A script that sets no seed must split its data as it did the first time."""
     place = [os.path.basename(sys.argv[0]), moment]
     is_child = getattr(multiprocessing.current_process(), "_inheriting", False)
     # A rank's own children inherit the variable, and have names such as SpawnProcess-2:1.
-    is_child &= SPAWNED_VARIABLE not in os.environ or ":" in multiprocessing.current_process().name
+    name = multiprocessing.current_process().name
+    is_child &= _ranks.SPAWNED_VARIABLE not in os.environ or ":" in name
     newest, is_first = None, False
     with contextlib.suppress(CheckpointError, OSError), unheard():  # the first loop reports these
         is_first = not is_child and not folder.is_in_use()
@@ -64,6 +80,4 @@ def _begin(folder: Folder, moment: str) -> Run:
     # In a notebook, any cell may come next.
     files.watch(saved, start, may_hide=is_first and "ipykernel" not in sys.modules)
     generators = Generators.of_host().encode()
-    return Run(
-        Stages(folder, files, {"place": place, "generators": generators, "entropy": entropy})
-    )
+    return folder, files, {"place": place, "generators": generators, "entropy": entropy}

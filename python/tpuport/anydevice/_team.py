@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime
 from typing import Any
 
-from . import _ranks, _slice
+from . import _jax_hosts, _ranks, _slice
 from ._optional import HAS_TORCH, torch
 from ._runtime import backend
 from ._shared import once
@@ -20,7 +20,9 @@ class Team:
 
     @property
     def place(self) -> _slice.Place:
-        """A process may learn only as it runs that it is a rank."""
+        """A process may learn only as it runs that it is a rank, or one of JAX's hosts."""
+        if (of_jax := _jax_hosts.hosts()) is not None:
+            return of_jax.place
         return (_ranks.current() or _slice.host()) if HAS_TORCH else _slice.Place()
 
     def store(self) -> Any:
@@ -34,6 +36,8 @@ class Team:
 
     def gather(self, value: int) -> list[int]:
         """Each process's value, once all have given one. Raises ConnectionError."""
+        if (of_jax := _jax_hosts.hosts()) is not None:
+            return of_jax.gather(value)
         index, count = self.place
         if count == 1:
             return [value]

@@ -67,7 +67,9 @@ class Verify : public Command {
 
   [[nodiscard]] ExitCode prove_resume(const Console& console) const {
     const verify::ResumeResult result = commands::verify_resume(options_, console.reporter());
-    const verify::Result proof{.status = result.status, .failures = result.findings};
+    const verify::Result proof{.status = result.status,
+                               .failures = result.findings,
+                               .spread = verify::Spread{.ranks = result.ranks}};
     if (console.wants_json()) {
       console.print(report::serialize(report::resume_json(result)));
     } else {

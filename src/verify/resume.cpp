@@ -86,6 +86,7 @@ class Judge {
  public:
   Judge(Stretch whole, ResumeResult& result) : whole_(std::move(whole)), result_(result) {
     result.steps = whole_.steps.size();
+    result.ranks = whole_.trace.ranks();
     result.reached_end = whole_.trace.first(Kind::end) != nullptr;
   }
 
@@ -131,9 +132,6 @@ class Judge {
       result_.interruptions.push_back({.signal = legs[i].signal, .sent_in_step = sent});
     }
   }
-
-  /// Such a job resumes only with as many.
-  [[nodiscard]] bool has_ranks() const { return whole_.trace.ranks() > 1; }
 
   /// The step at which the files are compared if the script does not end.
   [[nodiscard]] std::string last_step() const {
@@ -318,7 +316,7 @@ ResumeResult prove_resume(Probe& probe, std::size_t steps, const support::Progre
   judge.judge_files([&] { return run_legs(probe, {{.steps = steps}}); });
 
   const int chips = probe.script().chips;
-  if (result.status != Status::passed || chips == 1 || probe.uses_tpu() || judge.has_ranks())
+  if (result.status != Status::passed || chips == 1 || probe.uses_tpu() || result.ranks > 1)
     return result;
   const Move move = {.from_chips = chips, .to_chips = chips >= 4 ? chips / 2 : 2 * chips};
   progress(fmt::format("resuming a checkpoint of {} chips on {}", chips, move.to_chips));

@@ -36,6 +36,8 @@ struct ResumeResult {
   /// Passed if the resume is exact, failed if it is not.
   Status status = Status::inconclusive;
   std::string device;
+  /// With several, the job resumes only on as many chips.
+  int ranks = 1;
   /// Of the uninterrupted run.
   std::size_t steps = 0;
   /// Whether those are all of the script's, so that its final weights were compared.

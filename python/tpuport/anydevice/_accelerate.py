@@ -18,7 +18,7 @@ from . import _ranks
 from ._devices import device
 from ._group import BACKEND
 from ._imports import when_imported
-from ._libraries import allow_host, save_through_host, tell
+from ._libraries import allow_host, loading_on_host, save_through_host, tell
 from ._patching import around, replaced
 from ._played_ranks import played
 from ._runtime import backend
@@ -168,6 +168,8 @@ def _adapt_accelerator(xla: Backend, module: Any) -> None:
     @around(module.Accelerator, "pad_across_processes")
     def _(original: Callable[..., Any], self: Any, tensor: Any, *args: Any, **kwargs: Any) -> Any:
         return tensor if self.num_processes == 1 else original(self, tensor, *args, **kwargs)
+
+    around(module.Accelerator, "load_state")(loading_on_host)
 
     # safetensors finds ties by addresses, which XLA's tensors do not have.
     @around(module.Accelerator, "get_state_dict")

@@ -41,6 +41,16 @@ def save_through_host(xla: Backend) -> None:
     once("torch.save through the host", lambda: around(torch, "save")(save))
 
 
+def loading_on_host(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """For `around`. With ranks, libraries load onto the device, which torch.load cannot do."""
+    load = torch.load
+    vars(torch)["load"] = lambda file, map_location=None, **options: load(file, "cpu", **options)
+    try:
+        return original(*args, **kwargs)
+    finally:
+        vars(torch)["load"] = load
+
+
 def barrier_after(xla: Backend, owner: object, *names: str) -> None:
     """End a step whenever one of these functions returns."""
 

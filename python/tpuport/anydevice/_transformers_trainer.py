@@ -13,7 +13,7 @@ from torch.utils._pytree import tree_map
 from ._accelerate import drop_engine_variables, skip_bad_steps
 from ._devices import device
 from ._generators import xla_seeds
-from ._libraries import lacks_gpu, outside_steps, tell
+from ._libraries import lacks_gpu, loading_on_host, outside_steps, tell
 from ._patching import around
 from ._runtime import on_xla
 from ._serialization import state_on_host
@@ -110,6 +110,7 @@ def adapt_trainer(xla: Backend, module: Any) -> None:
         if hasattr(self.args, "_asked_for_fp16"):
             skip_bad_steps(self.accelerator.state)
 
+    around(module.Trainer, "_load_optimizer_and_scheduler")(loading_on_host)
     # A resumed run loads the generators on either side of this, so it must leave them alone.
     around(module.Trainer, "get_batch_samples")(outside_steps)
 

@@ -33,11 +33,7 @@ void check(const std::vector<std::string>& selectors, std::span<const Rule* cons
     const auto is_selected = [&](const Rule* rule) {
       return specificity(selector, *rule).has_value();
     };
-    // Rules that are gone. Settings that name them must stay valid.
-    const bool is_retired =
-        support::is_one_of(support::to_upper(support::trim(selector)),
-                           {"DIS007", "OWN-COLLECTIVES", "DIS008", "SUMMED-LOSS"});
-    if (!is_retired && std::ranges::none_of(catalogue, is_selected)) {
+    if (std::ranges::none_of(catalogue, is_selected)) {
       throw support::Error(
           fmt::format("`{}` is not a rule's code, the start of one, or its name", selector),
           "`tpuport explain` lists the rules.");

@@ -233,9 +233,8 @@ class Planner {
     if (!plan_.changes.empty() &&
         !program::calls_to(*program_, {"anydevice.init_process_group"}).empty()) {
       plan_.notes.emplace_back(
-          "On a TPU this runs as one process. On several chips it keeps the global batch of the "
-          "torchrun line that you give `verify`, `fit` and `run`. On one chip, a batch size per "
-          "GPU becomes the whole global batch.");
+          "Each rank gets a chip of its own. Give `verify`, `fit` and `run` the line that starts "
+          "the job on GPUs, such as `torchrun --nproc_per_node 4 train.py`.");
     }
   }
 

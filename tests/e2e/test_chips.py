@@ -17,15 +17,6 @@ for step in range(4):
     optimizer.step()
 """
 
-GATHERING = """\
-import torch, torch.distributed as dist
-dist.init_process_group("nccl")
-model = torch.nn.Linear(2, 2).cuda()
-for step in range(4):
-    model(torch.randn(4, 2).cuda()).sum().backward()
-    dist.all_reduce(model.weight.grad)
-"""
-
 
 @pytest.fixture
 def ported(tpuport, write_files, xla_python):
@@ -46,31 +37,19 @@ def data_parallel(ported, repository):
     return ported((repository / "tests/cases/data_parallel.py").read_text())
 
 
-def test_four_chips_share_the_global_batch_of_a_torchrun_line(data_parallel):
-    line = ("torchrun", "--nproc_per_node", 2, "train.py")
-    code, result = data_parallel("verify", "--chips", 4, "--steps", 4, *line)
+def test_four_chips_share_the_batch_of_one_process(data_parallel):
+    code, result = data_parallel("verify", "--chips", 4, "--steps", 4, "torchrun", "train.py")
     assert (code, result["findings"]) == (0, [])
     assert result["chips"] == {
         "count": 4,
-        "micro_batch": 32,
-        "global_batch": 32,
+        "ranks": 1,
+        "micro_batch": 16,
+        "global_batch": 16,
         "arithmetic_share": 0.25,
         "state_share": 1,
     }
     for step in result["steps"]:
         assert step["loss"] == pytest.approx(step["reference_loss"], rel=1e-5)
-
-
-def test_a_summed_loss_trains_as_under_ddp(ported, repository):
-    """DDP averages the sums of two ranks of 16 rows, which is 16 times the mean loss."""
-    text = (repository / "tests/cases/data_parallel.py").read_text()
-    line = ("--chips", 4, "--steps", 3, "torchrun", "--nproc_per_node", 2, "train.py")
-    _, mean = ported(text)("verify", *line)
-    text = text.replace("yb.to(gpu))", "yb.to(gpu), reduction='sum')")
-    _, summed = ported(text.replace("lr=0.2", "lr=0.2 / 16"))("verify", *line)
-    assert [step["loss"] / 32 for step in summed["steps"]] == pytest.approx(
-        [step["loss"] for step in mean["steps"]], rel=1e-4
-    )
 
 
 def test_work_that_every_chip_repeats_is_a_fault(ported):
@@ -88,14 +67,6 @@ def test_a_checkpoint_of_split_weights_resumes_on_fewer_chips(data_parallel):
     move = result["other_chips"]
     assert (move["from"], move["to"], move["resumed_at_step"]) == (4, 2, 3)
     assert move["largest_loss_difference"] < 1e-5
-
-
-def test_a_process_for_each_chip_is_unproven(ported):
-    code, result = ported(GATHERING)("verify", "--chips", 4, "train.py")
-    assert (code, [found["name"] for found in result["findings"]]) == (
-        3,
-        ["unproven-on-many-chips"],
-    )
 
 
 def test_fit_gives_each_chip_its_share(ported):

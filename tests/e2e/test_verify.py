@@ -244,7 +244,7 @@ def test_bfloat16_is_checked_apart_in_a_module_under_torchrun(verify):
         ("self.rotate(q), self.rotate(k), v", "self.rotate(q), self.rotate(k), v.float()"),
         ("def main():", "def main():\n    assert __import__('os').environ['WORLD_SIZE'] == '1'"),
     )
-    result = verify(text, "--steps", 4, line=("torchrun", "--nproc_per_node", 8, "-m", "train"))
+    result = verify(text, "--steps", 4, line=("torchrun", "--nproc_per_node", 1, "-m", "train"))
     assert_passes(result)
     assert len(result["steps"]) == 4
     assert any("step 1 in bfloat16 is within" in claim for claim in result["proved"])

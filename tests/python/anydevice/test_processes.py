@@ -38,18 +38,38 @@ def expected():
     return pytest.approx(numbers, abs=1e-5)
 
 
-def test_one_process_on_many_chips_keeps_the_batch_of_a_torchrun_line(expected):
-    numbers, said = finish(start(*TORCHRUN, TPUPORT_CHIPS="4"))
+def test_under_fsdp_one_process_keeps_the_batch_of_a_torchrun_line(expected):
+    numbers, said = finish(start(*TORCHRUN, TPUPORT_CHIPS="4", TPUPORT_FSDP="1"))
     assert numbers == expected
-    assert "4 chips share the batches (SPMD): of a batch of 8, each takes 2" in said
-    assert "the global batch is 8, as on the 2 GPUs of the torchrun line" in said
+    assert "4 chips share the batches and weights (FSDPv2): of a batch of 8, each takes 2" in said
+    assert "the global batch is 8, as on 2 GPUs" in said
 
 
-def test_launched_processes_average_before_clipping(expected, tmp_path):
-    launched = {"TPUPORT_LAUNCHED": "1", "STAND_IN": "launch"}
-    numbers, _ = finish(start(*TORCHRUN, TPUPORT_CHECKPOINT_DIR=str(tmp_path), **launched))
+@pytest.mark.parametrize("device", ["xla", "cpu"])
+def test_a_signal_to_one_rank_saves_all_and_they_resume(expected, tmp_path, device):
+    common = {"TPUPORT_CHECKPOINT_DIR": str(tmp_path), "TPUPORT_DEVICE": device}
+    _, said = start(*TORCHRUN, PREEMPTED="1", **common).communicate()
+    assert len(list(tmp_path.glob("checkpoint-0000000001.part-?-of-2.ckpt"))) == 2, said
+    numbers, said = finish(start(*TORCHRUN, **common))
+    assert "resuming from" in said
     assert numbers == expected
-    assert len(list(tmp_path.glob("checkpoint-0000000001.part-?-of-2.ckpt"))) == 2
+
+    _, said = start(**common).communicate()
+    assert "is of a job with 2 ranks, and this one has 1" in said
+
+
+def test_the_checkpoint_of_one_process_for_two_ranks_resumes_on_two(expected, tmp_path):
+    """Release 0.1.0 wrote it, on two chips, after the first step of the second epoch."""
+    shutil.copy(next((SCRIPT.parents[1] / "fixtures").glob("*.ckpt")), tmp_path)
+    variables = {"TPUPORT_PROCESSES": "2", "TPUPORT_CHIPS": "2"}
+    numbers, said = finish(start(TPUPORT_CHECKPOINT_DIR=str(tmp_path), **variables))
+    assert said.count("resuming from") == 2
+    assert numbers == expected
+
+
+def test_ranks_without_a_chip_each_are_refused():
+    _, said = start(TPUPORT_PROCESSES="4").communicate()
+    assert "This job has 4 ranks, and each needs a chip of its own, but there is 1" in said
 
 
 def test_the_parts_of_two_hosts_resume_on_one_with_fewer_chips(expected, tmp_path):
@@ -58,8 +78,8 @@ def test_the_parts_of_two_hosts_resume_on_one_with_fewer_chips(expected, tmp_pat
     common = {"TPUPORT_PROCESSES": "2", "TPUPORT_FSDP": "1"}
     hosts = [
         start(
-            STAND_IN="hosts",
-            PREEMPTED="1" * worker,
+            OWN_HALF="1",
+            PREEMPTED="0" * worker,
             TPUPORT_CHIPS="4",
             TPUPORT_WORKER=str(worker),
             TPUPORT_WORKERS="2",

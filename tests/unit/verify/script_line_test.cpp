@@ -24,7 +24,7 @@ TEST(ScriptLine, LeavesTheScriptsArgumentsAlone) {
   EXPECT_TRUE(line.environment.empty());
 }
 
-TEST(ScriptLine, MakesOneWorkerOfATorchrunLine) {
+TEST(ScriptLine, CountsTheRanksOfATorchrunLine) {
   const ScriptLine line = parse({"torchrun", "--standalone", "--nnodes=2", "--nproc_per_node", "8",
                                  "-m", "pkg.train", "--lr", "1"});
   EXPECT_EQ(line.target, "pkg.train");
@@ -32,6 +32,11 @@ TEST(ScriptLine, MakesOneWorkerOfATorchrunLine) {
   EXPECT_THAT(line.arguments, ElementsAre("--lr", "1"));
   EXPECT_EQ(line.environment.at("WORLD_SIZE"), "1");
   EXPECT_EQ(line.environment.at("TPUPORT_PROCESSES"), "16");
+  EXPECT_EQ(line.ranks, 16);
+  EXPECT_TRUE(parse({"torchrun", "--nproc-per-node=gpu", kScript}).takes_every_chip);
+  EXPECT_EQ(parse({"accelerate", "launch", "--num_processes", "4", kScript}).ranks, 4);
+  EXPECT_EQ(parse({"deepspeed", "--num_gpus=8", "--num_nodes=2", kScript}).ranks, 16);
+  EXPECT_THROW(parse({"torchrun", "--nproc-per-node=$GPUS", kScript}), support::Error);
 }
 
 TEST(ScriptLine, TheOldLauncherPassesTheRankUnlessToldNotTo) {
@@ -60,12 +65,14 @@ TEST(ScriptLine, ALauncherIsSpelledSoThatItMeansTheSame) {
       {kScript},
       {"torchrun", kScript},
       {"torchrun", "--nnodes=2", "--nproc_per_node=4", kScript},
-      {"accelerate", "launch", "--mixed_precision", "bf16", kScript}};
+      {"accelerate", "launch", "--mixed_precision", "bf16", kScript},
+      {"accelerate", "launch", "--mixed_precision", "bf16", "--num_processes=2", kScript},
+      {"-m", "torch.distributed.launch", "--nproc_per_node=2", kScript, "--lr=1"}};
   for (const auto& words : lines) {
-    const auto environment = parse(words).environment;
-    std::vector<std::string> again = launcher_for(environment);
-    again.emplace_back(kScript);
-    EXPECT_EQ(parse(again).environment, environment) << words.front();
+    const ScriptLine line = parse(words);
+    const ScriptLine again = parse(line.words());
+    EXPECT_EQ(again.environment, line.environment) << words.front();
+    EXPECT_EQ(again.arguments, line.arguments) << words.front();
   }
 }
 

@@ -141,26 +141,3 @@ def test_fully_shard_applies_its_precision():
     model.set_requires_gradient_sync(False)
     assert model(anydevice.to_device(torch.ones(4, 8))).dtype == torch.bfloat16
     assert (tiles(model.weight), model.weight.dtype) == ("1,4", torch.float32)
-
-
-def test_launch_is_refused_on_virtual_devices():
-    with pytest.raises(anydevice.DeviceError, match="abort between virtual devices"):
-        anydevice.launch()
-
-
-def test_launch_starts_a_process_for_each_chip_of_each_host(monkeypatch, capsys):
-    from torch.distributed.run import parse_args
-
-    variables = {"PJRT_DEVICE": "TPU", "XLA_USE_SPMD": "1", "TPUPORT_COORDINATOR": "127.0.0.1:9"}
-    monkeypatch.setattr(os, "environ", {**variables, "TPUPORT_WORKER": "1", "TPUPORT_WORKERS": "2"})
-    monkeypatch.setattr("tpuport.anydevice._launch.count_tpus", lambda: 4)
-    monkeypatch.setitem(sys.modules, "__main__", SimpleNamespace(__file__="train.py"))
-    monkeypatch.setattr(sys, "argv", ["train.py", "--nnodes", "7", "--m", "x"])
-    commands = []
-    monkeypatch.setattr(os, "execv", lambda _, command: commands.append(command))
-    anydevice.launch()
-    options = parse_args(commands[0][3:])
-    assert (options.nproc_per_node, options.nnodes, options.node_rank) == ("4", "2", 1)
-    assert [options.training_script, *options.training_script_args] == sys.argv
-    assert "XLA_USE_SPMD" not in os.environ
-    assert "8 times a process's" in capsys.readouterr().err

@@ -1,8 +1,6 @@
 """A DDP script with a batch for each process, and a rate that grows with the world size.
 
-STAND_IN names what stands in for a TPU's links:
-  launch  collectives between processes, which go through gloo on the host
-  hosts   each of two hosts reaches only its own half of the chips
+With OWN_HALF, each of two hosts reaches only its own half of the chips.
 """
 
 import json
@@ -17,26 +15,6 @@ from torch import nn
 from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
 
 
-def through_gloo():
-    from torch_xla.distributed import xla_backend
-
-    store, rank, size = next(dist.rendezvous("env://"))
-    gloo = dist.ProcessGroupGloo(dist.PrefixStore("test", store), rank, size)
-
-    def on_host(name):
-        def call(self, tensors, options):
-            for tensor in tensors:
-                host = tensor.detach().cpu()
-                getattr(gloo, name)([host], options).wait()
-                tensor.detach().copy_(host)
-            return xla_backend._ret_work(tensors)
-
-        return call
-
-    for name in ("allreduce", "broadcast"):
-        setattr(xla_backend.ProcessGroupXla, name, on_host(name))
-
-
 def own_half():
     from tpuport.anydevice._xla_mesh import Mesh
 
@@ -44,10 +22,8 @@ def own_half():
     Mesh.pieces = lambda *args: [pieces[2 * host : 2 * host + 2] for pieces in every(*args)]
 
 
-if os.environ.get("STAND_IN") == "launch":
-    through_gloo()
-    anydevice.launch()
-elif os.environ.get("STAND_IN") == "hosts":
+anydevice.launch()
+if "OWN_HALF" in os.environ:
     own_half()
 
 anydevice.init_process_group("nccl")
@@ -63,18 +39,17 @@ optimizer = torch.optim.SGD(model.parameters(), lr=0.1 * size, momentum=0.9)
 for epoch in anydevice.resumable(range(2), state=lambda: (model, optimizer)):
     loader.sampler.set_epoch(epoch)
     for x, y in anydevice.resumable(loader, state=lambda: (model, optimizer)):
-        loss = nn.functional.mse_loss(model(anydevice.to_device(x)), anydevice.to_device(y))
+        errors = model(anydevice.to_device(x)) - anydevice.to_device(y)
+        loss = anydevice.summed(errors.square().sum()) / 8
         optimizer.zero_grad()
         loss.backward()
-        nn.utils.clip_grad_norm_(model.parameters(), 0.5)
+        nn.utils.clip_grad_norm_(model.parameters(), 0.8)
         optimizer.step()
         anydevice.end_step()
-        if epoch == 1 and os.environ.pop("PREEMPTED", None):
+        if epoch == 1 and os.environ.pop("PREEMPTED", None) == str(rank):
             signal.raise_signal(signal.SIGTERM)
 
-loss = loss.detach().clone()
-dist.all_reduce(loss)
 dist.barrier()
-numbers = torch.cat([(loss / size).view(1), *(p.detach().flatten() for p in net.parameters())])
+numbers = torch.cat([p.detach().flatten() for p in net.parameters()])
 if rank == 0:
     print(json.dumps(numbers.tolist()))

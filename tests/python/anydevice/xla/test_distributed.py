@@ -48,12 +48,6 @@ def test_sync_batch_norm(agrees):
     agrees(nn.SyncBatchNorm(3), torch.randn(4, 3, 2, 2), reference=nn.BatchNorm2d(3))
 
 
-def test_several_processes_are_refused(monkeypatch):
-    monkeypatch.setenv("WORLD_SIZE", "4")
-    with pytest.raises(anydevice.DeviceError, match="world size is 4"):
-        anydevice.init_process_group("nccl")
-
-
 @pytest.mark.parametrize("name", ["DataParallel", "DistributedDataParallel"])
 def test_wrappers_look_like_torch_s(name):
     model = anydevice.to_device(nn.Linear(2, 1))

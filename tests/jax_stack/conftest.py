@@ -45,6 +45,7 @@ def python(jax_python, tmp_path, repository):
             capture_output=True,
             text=True,
             check=False,
+            timeout=300,  # a pool starts a worker that fails again and again
         )
         return done.stdout if done.returncode == 0 else done.stderr
 

@@ -7,7 +7,7 @@ import sys
 from typing import Any, Callable
 
 from . import _slice
-from ._jax_start import after_start, has_started
+from ._jax_start import after_start, default_backend, has_started
 from ._shared import once
 
 _PATIENCE_MS = 3_600_000  # another process may be compiling
@@ -15,10 +15,10 @@ _PATIENCE_MS = 3_600_000  # another process may be compiling
 
 class Hosts:
     def __init__(self) -> None:
-        import jax
-
+        backend = default_backend()
+        count = 1 + max(device.process_index for device in backend.devices())
         # A script divides its data by this index. libtpu chooses it, whatever a worker's number is.
-        self.place = _slice.Place(jax.process_index(), jax.process_count())
+        self.place = _slice.Place(backend.process_index(), count)
         self._round = 0
 
     def gather(self, value: int) -> list[int]:

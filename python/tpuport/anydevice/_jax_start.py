@@ -27,7 +27,7 @@ class _Actions:
             while self.before:
                 self.before.pop(0)()
             backends = original()
-            after, self.after = self.after, []  # each may ask JAX for its devices
+            after, self.after = self.after, []
             for action in after:
                 action()
         return backends
@@ -36,6 +36,11 @@ class _Actions:
 def has_started() -> bool:
     is_ready = getattr(sys.modules.get(_BRIDGE), "backends_are_initialized", None)
     return is_ready is not None and bool(is_ready())
+
+
+def default_backend() -> Any:
+    """For the actions, which run inside `jax.devices` and the like. JAX 0.12 forbids reentering."""
+    return sys.modules[_BRIDGE]._default_backend
 
 
 def before_start(action: Action) -> None:

@@ -61,7 +61,7 @@ void check(Context& context, const ast::Call& work) {
         std::ranges::find_if(calls, [&](const auto* call) { return starts_jax(program, *call); });
     if (start == calls.end()) continue;
     context.report(work,
-                   fmt::format("the pool's workers run `{}`, and only one process can open a TPU",
+                   fmt::format("the pool's workers run {}, and only one process can open a TPU",
                                context.quote(**start)),
                    "Use NumPy there, or call `jax.devices()` first, so that they use the CPU.");
     return;

@@ -70,7 +70,7 @@ void run(Context& context) {
     for (const auto* call : file->all<ast::Call>()) {
       if (!runs_at_import(*call) || !starts_jax(program, *call)) continue;
       context.report(*call,
-                     fmt::format("each spawned worker runs `{}` again, and so tries to open the "
+                     fmt::format("each spawned worker runs {} again, and so tries to open the "
                                  "TPU, which belongs to one process",
                                  context.quote(*call)),
                      "Run `tpuport port`, which keeps the workers on the CPU.");

@@ -1,4 +1,4 @@
-"""The moment at which JAX opens its devices. The script decides when, since it ends JAX's set-up."""
+"""The moment at which JAX opens its devices. The script decides when, as that ends the set-up."""
 
 from __future__ import annotations
 

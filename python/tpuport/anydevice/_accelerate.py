@@ -123,7 +123,7 @@ def _adapt_optimizers(module: Any) -> None:
 
 def _adapt_notebooks(package: Any) -> None:
     """Its own launcher looks for GPUs, or on Colab takes torch_xla's path."""
-    signature = inspect.signature(package.notebook_launcher)
+    signature = inspect.signature(package.launchers.notebook_launcher)
 
     def launch(*args: Any, **kwargs: Any) -> None:
         given = signature.bind(*args, **kwargs)
@@ -145,7 +145,12 @@ def _adapt_notebooks(package: Any) -> None:
         else:
             torch.multiprocessing.start_processes(work, nprocs=count, start_method="fork")
 
-    package.notebook_launcher = package.launchers.notebook_launcher = launch
+    def call(*args: Any, **kwargs: Any) -> None:
+        globals()["_anydevice_launch"](*args, **kwargs)
+
+    # In place, since the script has usually imported the function by now.
+    package.launchers._anydevice_launch = launch
+    package.launchers.notebook_launcher.__code__ = call.__code__
 
 
 def drop_engine_variables() -> None:

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "support/text.hpp"
@@ -65,8 +66,11 @@ bool check_barriers_of_ranks(const Evidence& evidence, Result& result) {
   const std::vector<Execution> expected = executions_of(first.trace);
   for (const Run& peer : first.peers) {
     const std::vector<Execution> own = executions_of(peer.trace);
-    const auto [one, other] =
-        std::ranges::mismatch(expected, own, {}, &Execution::collectives, &Execution::collectives);
+    // With anydevice, a barrier may run what another rank's read has run.
+    const auto key = [&](const Execution& run) {
+      return std::pair(run.collectives, evidence.is_ported() || run.event->name == "barrier");
+    };
+    const auto [one, other] = std::ranges::mismatch(expected, own, {}, key, key);
     const bool has_one = one != expected.end();
     const bool has_other = other != own.end();
     const bool is_whole = first.trace.first(Kind::end) != nullptr && !evidence.is_ported();

@@ -118,15 +118,20 @@ Plan reference_plan(const Evidence& evidence, Rounding rounding) {
 void look_into_differences(Probe& port, Probe& reference, Evidence& evidence,
                            const support::Progress& progress) {
   const Point* earlier = nullptr;
-  while (Probe::Clock::now() < port.deadline()) {
+  while (true) {
     const Comparison comparison = compare(evidence);
     if (comparison.mismatches.empty()) return;
     const Mismatch& first = comparison.mismatches.front();
     const auto covering = std::ranges::count_if(
         evidence.jittered, [&](const Run& run) { return covers(run, *first.point); });
     const std::size_t pairs = static_cast<std::size_t>(covering) / 2;
-    if (pairs >= pairs_needed(evidence.port.trace, comparison) ||
-        evidence.jittered.size() >= 2 * kMostPairs) {
+    const bool is_settled = pairs >= pairs_needed(evidence.port.trace, comparison) ||
+                            evidence.jittered.size() >= 2 * kMostPairs;
+    if (Probe::Clock::now() >= port.deadline()) {
+      evidence.lacks_jittered = !is_settled;
+      return;
+    }
+    if (is_settled) {
       if (first.distance != nullptr && !is_quantity(evidence.port.trace, first,
                                                     {Quantity::seed, Quantity::tie, Quantity::mode,
                                                      Quantity::setting, Quantity::saved})) {

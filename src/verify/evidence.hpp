@@ -40,6 +40,8 @@ struct Evidence {
   Run yardstick;
   /// If that does not explain a difference: pairs of runs with larger errors.
   std::vector<Run> jittered;
+  /// Time ran out before as many of those had run as the first difference needs.
+  bool lacks_jittered = false;
   /// The first steps of the reference, with the products of a TPU at its default precision.
   Run rounded;
   /// If the script uses autocast: the first step of `port` with autocast on.

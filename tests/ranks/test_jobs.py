@@ -124,3 +124,20 @@ def test_a_spawning_job_goes_on_after_sigterm(port, here, binary, xla_python, tm
     resumed = here("--chips", 2, "spawned.py")
     assert (resumed.returncode, resumed.stderr.count("resuming from")) == (0, 2), resumed.stderr
     assert (tmp_path / "log.txt").read_text() == expected
+
+
+def test_ranks_without_a_group_save_by_themselves(tpuport, here, write_files, tmp_path):
+    script = """\
+import os, torch
+rank = int(os.environ["LOCAL_RANK"])
+model = torch.nn.Linear(2, 1).to(f"cuda:{rank}")
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+for step in range(2 + 3 * rank):
+    model(torch.ones(2).to(f"cuda:{rank}")).backward()
+    optimizer.step()
+"""
+    write_files({"train.py": script})
+    assert tpuport("port").returncode == 0
+    printed(here("torchrun", "--nproc_per_node", 2, "train.py", TPUPORT_CHECKPOINT_DIR="saved"))
+    saved = sorted(path.parent.name for path in (tmp_path / "saved").rglob("*.ckpt"))
+    assert saved == ["rank-0", "rank-1"]

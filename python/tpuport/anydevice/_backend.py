@@ -39,8 +39,8 @@ class Backend(Protocol):
     def refuse(self, cause: str) -> None:
         """From here on, `claim` raises DeviceError."""
 
-    def own_chip(self) -> Chip:
-        """That of this rank. Raises DeviceError if it can have none."""
+    def own_chip(self) -> Chip | None:
+        """That of this rank. Without one, it can still use the host."""
 
     def run_collectives(self) -> None:
         """Those that are recorded, before this rank waits for another in some other way."""

@@ -61,19 +61,12 @@ def _start(original: Callable[..., None], backend: Any = None, *args: Any, **kwa
     if size > played().count:
         if splits_weights():
             played().refuse("the script starts its ranks itself", size)
-        _join(Place(rank, size))
+        _ranks.become(Place(rank, size))
     if size == played().count or ALONE_VARIABLE in os.environ:
         options = {"store": dist.HashStore(), "rank": 0, "world_size": size}
     elif options.get("init_method") == "xla://":
         del options["init_method"]
     original(BACKEND, **options)
-
-
-def _join(place: Place) -> None:
-    _ranks.become(place)
-    xla = backend()
-    assert xla is not None
-    xla.own_chip()  # raises now if there is none
 
 
 def _make_group(store: Any, rank: int, size: int, *_: Any) -> Group:

@@ -20,6 +20,7 @@ _SPAWNS_VARIABLE = "TPUPORT_SPAWNS"  # the script starts its own ranks
 class _State:
     def __init__(self) -> None:
         self.place: Place | None = None
+        self.trains_alone = False
         self.listeners: list[Callable[[Place], None]] = []
 
 
@@ -67,7 +68,15 @@ def in_group() -> Place | None:
 
 
 def current() -> Place | None:
-    return in_group() or launched()
+    """Among the ranks that train together."""
+    return None if _state.trains_alone else in_group() or launched()
+
+
+def alone_at_loop() -> int | None:
+    """The number of a rank that comes to a training loop without a group, as in a sweep."""
+    own = launched()
+    _state.trains_alone |= own is not None and in_group() is None
+    return own.rank if own is not None and _state.trains_alone else None
 
 
 def on_this_host(place: Place) -> Place:

@@ -8,7 +8,9 @@ its length it "ended".
 from __future__ import annotations
 
 import contextlib
+import gc
 import math
+import os
 import sys
 import time
 from collections.abc import Iterator
@@ -19,7 +21,7 @@ from . import _entropy, _jax_hosts, _workers
 from ._backend import without_barriers
 from ._checkpoint_file import CheckpointError
 from ._checkpoint_folder import Folder
-from ._exactness import is_same_machine, machine, refuse, saved_on
+from ._exactness import accelerators, is_same_machine, machine, refuse, saved_on
 from ._file_events import unheard
 from ._file_store import hashes_in
 from ._files import Files
@@ -45,6 +47,17 @@ class Setup(NamedTuple):
 
 def _count_processes() -> int:
     return sys.modules["jax"].process_count() if is_left_to_jax() and "jax" in sys.modules else 1
+
+
+def _splitting_engine() -> str | None:
+    """A Trainer has not wrapped its model yet, but has said so in a variable."""
+    if "cuda" not in accelerators():
+        return None
+    kinds = {type(value).__name__ for value in gc.get_objects()}
+    for name, signs in (("FSDP", {"FlatParameter", "DTensor"}), ("DeepSpeed", {"DeepSpeedEngine"})):
+        if kinds & signs or os.environ.get(f"ACCELERATE_USE_{name.upper()}") == "true":
+            return name
+    return None
 
 
 class Stages:
@@ -263,6 +276,11 @@ class Stages:
             raise CheckpointError(
                 "checkpoints cover one process here, and this run has several. Start one, or "
                 f"leave out {settings.FOLDER_VARIABLE} and {settings.FOLDER_FLAG}."
+            )
+        if team().place.size > 1 and (engine := _splitting_engine()):
+            raise CheckpointError(
+                f"checkpoints cannot hold weights that {engine} has split over GPUs. Leave out "
+                f"{settings.FOLDER_VARIABLE} and {settings.FOLDER_FLAG}."
             )
         try:
             self.interval = settings.seconds_between_saves()

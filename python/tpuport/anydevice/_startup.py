@@ -26,6 +26,8 @@ from ._stages import Stages
 def run_in(path: str, moment: str) -> Run:
     """The process's run. `moment` names the place in the script from which it is first asked."""
     once("hooks for resuming", _install_hooks)
+    if moment == "loop" and (rank := _ranks.alone_at_loop()) is not None:
+        path = os.path.join(path, f"rank-{rank}")
     return once(f"run in {path}", lambda: _begin(path, moment))
 
 

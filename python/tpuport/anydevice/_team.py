@@ -23,14 +23,15 @@ class Team:
         """A process may learn only as it runs that it is a rank, or one of JAX's hosts."""
         if (of_jax := _jax_hosts.hosts()) is not None:
             return of_jax.place
-        return (_ranks.current() or _slice.host()) if HAS_TORCH else _slice.Place()
+        is_host = HAS_TORCH and _ranks.launched() is None
+        return _ranks.current() or (_slice.host() if is_host else _slice.Place())
 
     def store(self) -> Any:
         dist = torch.distributed
         if self._store is None and _ranks.in_group() is not None:
             self._store = dist.PrefixStore("anydevice", dist.distributed_c10d._get_default_store())
         elif self._store is None:
-            url = "env://" if _ranks.launched() else f"tcp://{_slice.coordinator()}"
+            url = f"tcp://{_slice.coordinator()}"
             self._store, _, _ = next(dist.rendezvous(url, *self.place, timeout=_PATIENCE))
         return self._store
 

@@ -160,9 +160,7 @@ class TorchXla:
         except DeviceError as error:
             self.refuse(str(error))
 
-    def own_chip(self) -> Chip:
-        if self._refusal is not None or self._chip is None:
-            raise DeviceError(self._refusal)
+    def own_chip(self) -> Chip | None:
         return self._chip
 
     def run_collectives(self) -> None:

@@ -124,8 +124,8 @@ void check_agreement(const Evidence& evidence, const Comparison& comparison, Res
   }
   const Mismatch& first = comparison.mismatches.front();
   finding::Finding found = explain(evidence, comparison);
-  if (std::ranges::any_of(evidence.jittered, &Run::timed_out) || evidence.port.timed_out ||
-      evidence.yardstick.timed_out) {
+  if (evidence.lacks_jittered || std::ranges::any_of(evidence.jittered, &Run::timed_out) ||
+      evidence.port.timed_out || evidence.yardstick.timed_out) {
     found.message += "; time ran out before rounding was ruled out";
     found.help = "Raise --time-limit.";
   } else if (comparison.departure && *comparison.departure <= first.point->interval) {

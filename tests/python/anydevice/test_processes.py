@@ -54,7 +54,7 @@ def test_a_signal_to_one_rank_saves_all_and_they_resume(expected, tmp_path, devi
     assert "resuming from" in said
     assert numbers == expected
 
-    _, said = start(**common).communicate()
+    _, said = start(*TORCHRUN[:-1], **common).communicate()
     assert "is of a job with 2 ranks, and this one has 1" in said
 
 

@@ -26,7 +26,7 @@ def test_a_contrastive_job_that_spawns_its_ranks(port, verify):
     assert (result["reference"]["program"], result["chips"]["ranks"]) == ("original", 2)
     assert result["per_step"] == {"executions": 1, "transfers": 0, "fallbacks": 0}
     # Two for the buffers' types, two for SyncBatchNorm, the features' and the gradients'.
-    claim = "as captured for a TPU, a step is 1 graph, with 6 collectives over all 2 chips"
+    claim = "as captured for a TPU, a step has 6 collectives over all 2 chips, inside 1 graph"
     assert claim in result["proved"]
     result = verify("--chips", 2, "--resume", "spawned.py")
     assert (result["resume"], result["files"]) == ("exact", 2)

@@ -93,12 +93,11 @@ void say_what_graphs_hold(const Evidence& evidence, int ranks, Result& result) {
   for (const Event& event : timeline.events_of(timeline.steps()[timeline.finished_steps() - 1])) {
     if (event.kind != Kind::execution || !timeline.is_in_steps(event)) continue;
     collectives += event.id;
-    ++graphs;
+    graphs += event.id > 0 ? 1 : 0;
   }
   if (collectives == 0) return;
-  result.proved.push_back(fmt::format(
-      "as captured for a TPU, a step is {}, with {} over all {} chips",
-      support::count_of(graphs, "graph"), support::count_of(collectives, "collective"), ranks));
+  result.proved.push_back(fmt::format("as captured for a TPU, a step has {} over all {} chips, inside {}",
+      support::count_of(collectives, "collective"), ranks, support::count_of(graphs, "graph")));
 }
 
 }  // namespace

@@ -64,6 +64,7 @@ namespace {
 using finding::Finding;
 using project::FileKind;
 
+constexpr const char* kMoveIt = "Move it out of the project, and revoke it if it was ever shared.";
 constexpr std::size_t kHeadBytes = 4096;
 /// A spreadsheet may have a title above its header.
 constexpr std::size_t kHeaderLines = 5;
@@ -102,8 +103,23 @@ void screen_credentials(const TextInput& input, std::vector<Finding>& findings) 
         secret.kind == "a private key" && input.text().contains("service_account");
     report(findings, kCredential, input.locate(input.text().substr(secret.offset, secret.length)),
            fmt::format("this looks like {}", is_account ? "a service account's key" : secret.kind),
-           "Move it out of the project, and revoke it if it was ever shared.");
+           kMoveIt);
   }
+}
+
+/// For files whose text gives no sign of what it is.
+bool is_credential_file(const TextInput& input) {
+  static const RE2 for_one_key("key|token|secret|passw|credential|wandb|openai");
+  static const RE2 password_line(R"((?m)(?:^|\s)password\s+\S|^(?:[^:#\n]+:){4}\S)");
+  const std::string name = lower_name(input.path());
+  if (support::is_one_of(name, {".netrc", "_netrc", "netrc", ".pgpass", "pgpass.conf"}))
+    return RE2::PartialMatch({input.text().data(), input.text().size()}, password_line);
+  return RE2::PartialMatch(name, for_one_key) && project::is_bare_key(input.text());
+}
+
+Finding whole_credential(const std::string& path) {
+  return {
+      &kCredential, {.path = path, .line = 1}, "this looks like a file of credentials", kMoveIt};
 }
 
 void screen_environment_file(const TextInput& input, std::vector<Finding>& findings) {
@@ -166,16 +182,24 @@ void screen_notice(const TextInput& input, std::vector<Finding>& findings) {
 
 }  // namespace
 
-bool may_hold_secrets(const std::filesystem::path& path) {
-  static const RE2 telling(
-      R"(^id_|^\.(?:netrc|pypirc|npmrc|pgpass|boto|s3cfg)$|\.(?:pem|key|asc|p8|log|out|bak|orig)$|credential|secret|token$)");
-  const std::string name = lower_name(path);
-  return !path.has_extension() || is_environment_file(name) || RE2::PartialMatch(name, telling);
+bool may_be_text(const std::filesystem::path& path) {
+  static const RE2 binary(
+      R"(\.(?:jpe?g|png|gif|bmp|tiff?|webp|wav|flac|mp[34]|ogg|avi|mkv|np[yz]|pth?|ckpt|safetensors|pyc|so|o)$)");
+  return !RE2::PartialMatch(lower_name(path), binary);
+}
+
+std::vector<Finding> screen_binary(const std::string& path) {
+  static const RE2 key_store(
+      R"(\.(?:p12|pfx|jks|keystore|keytab|kdbx)$|^credentials\.db$|^access_tokens\.db$|^token\.pickle$)");
+  if (!RE2::PartialMatch(lower_name(path), key_store)) return {};
+  return {whole_credential(path)};
 }
 
 std::vector<Finding> screen(const TextInput& input, FileKind kind) {
   std::vector<Finding> findings;
   screen_credentials(input, findings);
+  if (findings.empty() && is_credential_file(input))
+    findings.push_back(whole_credential(input.path()));
   if (kind == FileKind::data) {
     screen_records(input, findings);
   } else if (kind == FileKind::other) {

@@ -12,8 +12,11 @@ namespace tpuport::audit {
 
 using finding::TextInput;
 
-/// Whether a file of no known kind is still worth reading, going by its name.
-bool may_hold_secrets(const std::filesystem::path& path);
+/// False for images, sounds, arrays and weights, of which a project may have millions.
+bool may_be_text(const std::filesystem::path& path);
+
+/// Goes by the name alone.
+std::vector<finding::Finding> screen_binary(const std::string& path);
 
 std::vector<finding::Finding> screen(const TextInput& input, project::FileKind kind);
 

@@ -80,10 +80,11 @@ void add_requirements(Survey& survey, const TextInput& input,
 
 Survey survey_file(const project::File& file, bool screen_only) {
   Survey survey;
-  if (file.kind == FileKind::other && !may_hold_secrets(file.path)) return survey;
+  if (!may_be_text(file.path)) return survey;
   try {
     const std::string bytes = support::read_file(file.path, bytes_to_read(file.kind));
-    if (project::looks_binary(std::string_view(bytes).substr(0, 1024))) return survey;
+    if (project::looks_binary(std::string_view(bytes).substr(0, 1024)))
+      return {.findings = screen_binary(file.display)};
     const TextInput input(file.display, project::decode_text(bytes));
     survey.findings = screen(input, file.kind);
     if (screen_only) return survey;

@@ -6,11 +6,13 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "project/secrets.hpp"
 #include "report/json.hpp"
 
 namespace tpuport::cli {
 namespace {
 
+using project::mask_secrets;
 using support::printable;
 using support::Style;
 
@@ -35,22 +37,23 @@ void Console::print(std::string_view text) const {
 }
 
 void Console::progress(std::string_view message) const {
-  write(stderr, error_painter_(Style::dim, printable(message)) + '\n');
+  write(stderr, error_painter_(Style::dim, printable(mask_secrets(message))) + '\n');
 }
 
 void Console::warn(std::string_view message) const {
-  write(stderr,
-        fmt::format("{}: {}\n", error_painter_(Style::yellow, "warning"), printable(message)));
+  write(stderr, fmt::format("{}: {}\n", error_painter_(Style::yellow, "warning"),
+                            printable(mask_secrets(message))));
 }
 
 void Console::fail(std::string_view command, std::string_view cause,
                    std::string_view next_step) const {
-  write(stderr, fmt::format("{}: {}\n{}: {}\n", error_painter_(Style::red, "error"),
-                            printable(cause, "\n\t"), error_painter_(Style::cyan, "help"),
-                            printable(next_step, "\n")));
+  write(stderr,
+        fmt::format("{}: {}\n{}: {}\n", error_painter_(Style::red, "error"),
+                    printable(mask_secrets(cause), "\n\t"), error_painter_(Style::cyan, "help"),
+                    printable(mask_secrets(next_step), "\n")));
   if (!wants_json()) return;
   report::Json document = report::envelope(command);
-  document["error"] = {{"cause", cause}, {"next_step", next_step}};
+  document["error"] = {{"cause", mask_secrets(cause)}, {"next_step", mask_secrets(next_step)}};
   print(report::serialize(document));
 }
 

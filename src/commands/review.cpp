@@ -10,6 +10,7 @@
 #include "commands/subject.hpp"
 #include "port/originals.hpp"
 #include "project/files.hpp"
+#include "project/secrets.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
 #include "verify/reference.hpp"
@@ -37,7 +38,8 @@ verify::Replacements originals_of(const VerifyOptions& options) {
 std::vector<ChangedFile> changes_since(const verify::Replacements& originals) {
   std::vector<ChangedFile> files;
   for (const auto& [path, copy] : originals) {
-    port::Diff diff = port::diff_lines(support::read_file(copy), support::read_file(path));
+    port::Diff diff = port::diff_lines(project::mask_secrets(support::read_file(copy)),
+                                       project::mask_secrets(support::read_file(path)));
     if (!diff.hunks.empty()) files.push_back({support::display_path(path), std::move(diff)});
   }
   return files;

@@ -8,72 +8,173 @@
 #include <bitset>
 #include <cctype>
 #include <deque>
+#include <utility>
 
 #include "support/text.hpp"
 
 namespace tpuport::project {
 namespace {
 
+/// What a value must be like, beyond its form.
+enum class Test : std::uint8_t { none, random, password };
+
 struct Form {
   std::string_view kind;
-  /// Its first group is the secret.
-  const char* pattern;
-  /// Whether the form is so loose that the value must also look random.
-  bool loose = false;
+  /// Its first group is the secret. See `kParts` for the words in angle brackets.
+  std::string_view pattern;
+  Test test = Test::none;
 };
+
+/// Notebooks and JSON are screened as they are stored, so a quote may have a backslash before it,
+/// and a line may end in `\n`. A part may use those after it.
+constexpr auto kParts = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"<name>",
+     R"((?i:(?:api|access|secret|auth|license|private|account|client|app|admin|master|signing|encryption|subscription|service|consumer|<service>)[_.-]?key|token|secret|<password>|credentials?|[_-]pat|_auth)(?:[_-]?\d|[_-](?i:value|str|read|write))?)"},
+    {"<service>",
+     "wandb|comet|neptune|clearml|kaggle|hf|hub|openai|anthropic|claude|gemini|google|gcp|aws|"
+     "azure|"
+     "cohere|mistral|groq|together|deepseek|roboflow|ncbi|entrez|mp|ngc|pinecone|maps"},
+    {"<password>", R"((?i:passw(?:or)?d|passphrase|[_-]pass|[_-]pwd))"},
+    // `x = `, `"x": `, `x: str = `, `["x"] = `, `x <- `, and `("x", ` as getenv and setdefault
+    // have.
+    {"<is>",
+     R"((?:<quote>?\]?[ \t]*(?:(?::[ \t]*[\w.\[\]| ]+)?=|:[=-]?|<-|=>)[ \t]*|<quote>(?:,<gap>(?:default ?= ?)?|\)<gap>or )))"},
+    {"<gap>", R"((?:\s|\\n(?:",\s*")?)*)"},
+    {"<value>", R"(([\w+/=!@#%^&*~-][\w+/=!@#%^&*~.:-]{15,})<end>)"},
+    {"<end>", R"((?:<quote>|[\s;,}<`]|\\[nr]|$))"},
+    {"<start>", R"((?:^|[^\w+/-]|\\n|:-))"},
+    {"<quote>", R"((?:\\*["']))"},
+});
+
+constexpr std::string_view kAny = "a key, token or password";
 
 constexpr auto kForms = std::to_array<Form>({
     {"a private key",
-     R"(-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----(?:\s|\\+[nr]|["',]|[\w-]+: [^\n\\]*)*([A-Za-z0-9+/]{16}(?:[A-Za-z0-9+/=]|\\+[nr])*))"},
-    {"a Hugging Face token", R"(\b(hf_[A-Za-z0-9]{30,}))"},
-    {"a GitHub token", R"(\b(gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{40,}))"},
-    {"a GitLab token", R"(\b(glpat-[\w-]{20,}))"},
+     R"(-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----(?:\s|\\+[nr]|["',]|[\w-]+: [^\n\\]*)*([A-Za-z0-9+/]{16}(?:[A-Za-z0-9+/=]|\\+[nr]|\r?\n[A-Za-z0-9+/]{16})*))"},
+    {"a private key", R"((AGE-SECRET-KEY-1[A-Z0-9]{50,}))"},
+    {"a private key", R"(Private-Lines: \d+\s+([A-Za-z0-9+/]{16,}))"},
+    {"a Hugging Face token", R"((?:\b|\\n)((?:hf|api_org)_[A-Za-z0-9]{30,}))"},
+    {"a GitHub token", R"((?:\b|\\n)(gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{40,}))"},
+    {"a GitLab token", R"((?:\b|\\n)(gl(?:pat|ptt|dt|rt)-[\w-]{20,}))"},
     {"an OpenAI or Anthropic key",
-     R"((?:^|[^\w-])(sk-(?:(?:proj|ant|svcacct|admin)-[\w-]{20,}|[A-Za-z0-9]{32,})))"},
-    {"an AWS access key", R"((?:^|[^\w+/])(A[KS]IA[A-Z0-9]{16})(?:$|[^\w+/]))"},
-    {"a Google API key", R"((?:^|[^\w+/])(AIza[\w-]{35}))"},
-    {"a Google OAuth credential", R"(\b(ya29\.[\w.-]{30,}|GOCSPX-[\w-]{20,}))"},
-    {"a Slack credential", R"(\b(xox[abprs]-[\w-]{20,}|hooks\.slack\.com/services/[\w/]{30,}))"},
-    {"a Stripe key", R"(\b([sr]k_live_\w{20,}))"},
+     R"(<start>(sk-(?:(?:proj|ant|svcacct|admin|or|lf)-[\w-]{20,}|[A-Za-z0-9]{32,})))"},
+    {"an AWS access key", R"(<start>(A[KS]IA[A-Z0-9]{16})(?:$|[^\w+/]))"},
+    {"a Google API key", R"(<start>(AIza[\w-]{35}))"},
+    {"a Google OAuth credential", R"(<start>(ya29\.[\w.-]{30,}|GOCSPX-[\w-]{20,}|1//0[\w-]{40,}))"},
+    {"a Slack credential", R"(\b(xox[abeprs]-[\w-]{20,}|hooks\.slack\.com/\w+/[\w/]{30,}))"},
+    {"a Stripe key", R"(\b([sr]k_(?:live|test)_\w{20,}))"},
     {"a PyPI token", R"(\b(pypi-AgE[\w-]{40,}))"},
-    {"a Weights & Biases key",
-     R"((?:\bwandb_v1_|wandb\.login\(\s*(?:key\s*=\s*)?\\?["'])(\w{40,}))"},
+    {"a Weights & Biases key", R"(\bwandb_v1_(\w{40,}))"},
+    {"a signed web token", R"(<start>(eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{16,}))"},
+    {"a chat bot's credential",
+     R"((?:discord(?:app)?\.com/api/webhooks/\d+/|(?:\b|bot)\d{8,10}:)([\w-]{35,}))", Test::random},
+    {"a service's token",
+     R"(<start>((?:gsk_|r8_|xai-|pplx-|nvapi-|tvly-|lsv2_[ps][tk]_|pcsk_|KGAT_|npm_|dckr_pat_|do[opr]_v1_|dapi|SG\.|shp(?:at|ss|ca|pa)_|hv[sb]\.|glc_|glsa_|lin_api_|pul-|PMAK-|dp\.pt\.|tskey-|rpa_)[A-Za-z0-9][\w.=-]{25,}))",
+     Test::random},
     {"a password in a URL", R"(\w://[^\s/:@"']*:([^\s/@"']{4,})@[\w\[])"},
-    {"a key, token or password",
-     R"((?i)(?:(?:api|access|secret|auth|license|wandb)[_-]?key|token|secret|passw(?:or)?d)\\?["']?\]?\s*[:=]\s*\\?["']?([\w+/=!@#%^&*~-]{16,})(?:\\?["']|\s|$))",
-     true},
+    {"a token in a URL", R"(https?://([\w-]{20,})(?::[^\s/@"']*)?@\w)", Test::random},
+    {"a token in a URL",
+     R"((?i)[?&;](?:sig|x-(?:amz|goog)-signature|key|api_?key|(?:access_|private_)?token)=([\w%+/=.-]{16,}))",
+     Test::random},
+    {"a password", R"(\b(?:machine\s+\S+|default)\s+(?:login\s+\S+\s+)password\s+([^\s"'\\]{4,}))"},
+    {"a Kaggle key",
+     R"(username<quote>: ?<quote>[^"'\\]*<quote>,<gap><quote>key<is><quote><value>)", Test::random},
+    {kAny, R"(<name><is>[bf]?<quote>?<value>)", Test::random},
+    // A plain `key` is too common in records to count there.
+    {kAny, R"((?:\b(?:[A-Z0-9]+_)*KEY|(?:^|[\s("])key) ?= ?<quote>?<value>)", Test::random},
+    {kAny, R"(<quote>auth<quote>: ?<quote><value>)", Test::random},
+    // The default of an option, as argparse, click and absl declare it.
+    {kAny, R"((?:<name>|--key)<quote>,(?:[^()]|\([^()]*\))*?default ?= ?<quote><value>)",
+     Test::random},
+    {kAny, R"(<name>(?::[\w.\[\]| ]+)? ?= ?[\w.]+\((?:default ?= ?)?<quote><value>)", Test::random},
+    // On a command line, in a Dockerfile's ENV, after %env, and in a file of settings.
+    {kAny, R"((?:<name>|\B--key|\b(?:Bearer|Basic))(?:[ \t]+|>)<quote>?<value>)", Test::random},
+    {kAny,
+     R"((?:\b|_)(?:login|authenticate|set_(?:api_)?key|auth_token|save_token|MPRester)\(<gap><quote><value>)",
+     Test::random},
+    {kAny, R"(\blogin(?:[ \t]+-[\w=:/.-]+(?:[ \t]+\S+)??)*[ \t]+<quote>?(\w[\w+/=.-]{15,})<end>)",
+     Test::random},
+    // People choose passwords that are short, and do not look random.
+    {"a password", R"(<password><is><quote>([^\s"'\\]{6,})<quote>)", Test::password},
+    {"a password",
+     R"((?m)(?:(?:PASSWORD|PASSWD|_PASS)=|--password[= ]|sshpass -p ?|^[ \t]*\w*password: )<quote>?([\w!@#%^&*+-]{6,})<end>)",
+     Test::password},
 });
+
+std::string expanded(std::string_view pattern) {
+  std::string text(pattern);
+  for (const auto& [name, part] : kParts) text = support::replace_all(text, name, part);
+  return text;
+}
 
 bool is_placeholder(std::string_view value) {
   const std::string lower = support::to_lower(value);
-  for (const std::string_view word :
-       {"xxxx", "****", "your", "example", "changeme", "placeholder", "dummy"}) {
+  for (const std::string_view word : {"xxxx", "****", "your", "example", "changeme", "placeholder",
+                                      "dummy", "...", "abcdefgh", "12345678"}) {
     if (lower.contains(word)) return true;
   }
   return value.find_first_of("${<") != std::string_view::npos ||
          support::is_one_of(lower, {"pass", "passwd", "password", "secret", "token"});
 }
 
-/// Names and words seldom change between letters and digits; random text often does.
+enum class Sort : std::uint8_t { lower, upper, digit, other };
+
+Sort sort_of(unsigned char character) {
+  if (std::isdigit(character) != 0) return Sort::digit;
+  if (std::isupper(character) != 0) return Sort::upper;
+  return std::islower(character) != 0 ? Sort::lower : Sort::other;
+}
+
+/// Names, paths and versions are made of words and short pieces. Random text has a long piece that
+/// keeps changing between letters and digits, or has more capitals than a name in camel case.
 bool looks_random(std::string_view value) {
+  static const RE2 uuid("[[:xdigit:]]{8}(?:-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}");
+  static const RE2 file_name(R"(\.[a-z]{2,5}$)");
+  const re2::StringPiece text(value.data(), value.size());
   std::bitset<256> seen;
+  std::array<std::size_t, 4> counts{};
+  std::size_t digit_changes = 0;
   std::size_t changes = 0;
-  for (std::size_t i = 1; i < value.size(); ++i) {
-    const auto is_digit = [&](std::size_t at) {
-      return std::isdigit(static_cast<unsigned char>(value[at])) != 0;
-    };
-    seen.set(static_cast<unsigned char>(value[i]));
-    if (is_digit(i) != is_digit(i - 1)) ++changes;
+  std::size_t piece = 0;
+  std::size_t longest = 0;
+  Sort last = Sort::other;
+  for (const char character : value) {
+    const Sort sort = sort_of(character);
+    seen.set(static_cast<unsigned char>(character));
+    ++counts.at(std::to_underlying(sort));
+    piece = sort == Sort::other ? 0 : piece + 1;
+    longest = std::max(longest, piece);
+    if (piece > 1 && sort != last) {
+      ++changes;
+      if (sort == Sort::digit || last == Sort::digit) ++digit_changes;
+    }
+    last = sort;
   }
-  return changes >= 3 && seen.count() >= 9 &&
-         std::ranges::count(value, '_') + std::ranges::count(value, '-') <= 4 &&
-         !value.starts_with('/');
+  if (seen.count() < 9 || longest < 8 || RE2::PartialMatch(text, file_name)) return false;
+  const auto [lower, upper, digits, others] = counts;
+  const bool mixes_cases =
+      longest >= 20 && changes * 3 >= value.size() && (upper + digits) * 10 >= value.size() * 3;
+  const bool mixes_digits = digit_changes >= 3 && changes * 6 >= value.size();
+  return ((mixes_cases || mixes_digits) && others * 5 <= value.size()) ||
+         RE2::FullMatch(text, uuid);
+}
+
+/// Not a word or a name, such as a field's or a variable's.
+bool looks_chosen(std::string_view value) {
+  static const RE2 word_or_path(R"((?i)[a-z_.:-]*|[~./%].*|.*(?:passw|test).*)");
+  return !RE2::FullMatch({value.data(), value.size()}, word_or_path);
+}
+
+bool passes(Test test, std::string_view value) {
+  if (is_placeholder(value)) return false;
+  if (test == Test::password) return looks_chosen(value);
+  return test == Test::none || looks_random(value);
 }
 
 const std::deque<RE2>& expressions() {
   static const auto compiled = [] {
     std::deque<RE2> list;
-    for (const Form& form : kForms) list.emplace_back(form.pattern, RE2::Latin1);
+    for (const Form& form : kForms) list.emplace_back(expanded(form.pattern), RE2::Latin1);
     return list;
   }();
   return compiled;
@@ -86,7 +187,7 @@ std::vector<int> forms_in(std::string_view text) {
     RE2::Options options(RE2::Latin1);
     options.set_max_mem(std::int64_t{64} * 1024 * 1024);
     RE2::Set set(options, RE2::UNANCHORED);
-    for (const Form& form : kForms) set.Add(form.pattern, nullptr);
+    for (const Form& form : kForms) set.Add(expanded(form.pattern), nullptr);
     set.Compile();
     return set;
   }();
@@ -104,9 +205,7 @@ void find_form(std::size_t index, std::string_view text, std::vector<Secret>& se
        expressions()[index].Match(whole, at, text.size(), RE2::UNANCHORED, match.data(), 2);) {
     const std::string_view value(match[1].data(), match[1].size());
     const auto offset = static_cast<std::size_t>(value.data() - text.data());
-    if (!is_placeholder(value) && (!form.loose || looks_random(value))) {
-      secrets.push_back({form.kind, offset, value.size()});
-    }
+    if (passes(form.test, value)) secrets.push_back({form.kind, offset, value.size()});
     at = offset + value.size();
   }
 }
@@ -114,21 +213,35 @@ void find_form(std::size_t index, std::string_view text, std::vector<Secret>& se
 }  // namespace
 
 std::vector<Secret> find_secrets(std::string_view text) {
-  std::vector<Secret> secrets;
-  for (const int form : forms_in(text)) find_form(static_cast<std::size_t>(form), text, secrets);
+  std::vector<Secret> found;
+  for (const int form : forms_in(text)) find_form(static_cast<std::size_t>(form), text, found);
   // Of two forms that match one value, the earlier in the table names it better.
-  std::ranges::stable_sort(secrets, {}, &Secret::offset);
-  const auto overlap = [](const Secret& a, const Secret& b) {
-    return b.offset < a.offset + a.length;
-  };
-  secrets.erase(std::unique(secrets.begin(), secrets.end(), overlap), secrets.end());
+  std::ranges::stable_sort(found, {}, &Secret::offset);
+  std::vector<Secret> secrets;
+  for (const Secret& secret : found) {
+    if (secrets.empty() || secret.offset >= secrets.back().offset + secrets.back().length) {
+      secrets.push_back(secret);
+    } else {
+      Secret& last = secrets.back();
+      last.length = std::max(last.length, secret.offset + secret.length - last.offset);
+    }
+  }
   return secrets;
+}
+
+bool is_bare_key(std::string_view text) {
+  static const RE2 word(R"([\w+/=.:-]{16,})");
+  text = support::trim(text);
+  return RE2::FullMatch({text.data(), text.size()}, word) && passes(Test::random, text);
 }
 
 std::string mask_secrets(std::string_view text) {
   std::string masked(text);
-  for (const Secret& secret : find_secrets(text))
-    masked.replace(secret.offset, secret.length, secret.length, '*');
+  for (const Secret& secret : find_secrets(text)) {
+    for (std::size_t at = secret.offset; at < secret.offset + secret.length; ++at) {
+      if (masked[at] != '\n' && masked[at] != '\r') masked[at] = '*';
+    }
+  }
   return masked;
 }
 

@@ -15,11 +15,15 @@ struct Secret {
   std::size_t length = 0;
 };
 
-/// Private keys, tokens of a known form, passwords in URLs, and random-looking values given to
-/// names such as `api_key`; in order. Placeholders are passed over.
+/// Private keys, tokens of a known form, credentials in URLs, and values that look like one where
+/// code, a command line or a setting gives them to a name such as `api_key`; in order. Placeholders
+/// are passed over.
 std::vector<Secret> find_secrets(std::string_view text);
 
-/// The text with an asterisk for each character of a secret.
+/// Whether the text is one random-looking word, as a file that holds only a key is.
+bool is_bare_key(std::string_view text);
+
+/// The text with an asterisk for each character of a secret. Its lines keep their places.
 std::string mask_secrets(std::string_view text);
 
 }  // namespace tpuport::project

@@ -26,8 +26,6 @@ namespace fs = std::filesystem;
 
 env::Needs needs_of(const JobOptions& options, const fs::path& folder, const fs::path& root) {
   env::Needs needs = env::read_needs(folder, root, {});
-  if (const fs::path own = root / env::kTpuRequirements; fs::exists(own))
-    needs.declared = env::declared_requirements(folder, root, {own});
   for (const std::string& text : options.more_packages) env::add_package(needs, text);
   return needs;
 }

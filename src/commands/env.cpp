@@ -1,7 +1,6 @@
 #include "commands/env.hpp"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include "env/cache.hpp"
 #include "env/choice.hpp"
@@ -20,6 +19,8 @@ env::Needs needs_of(const EnvRequest& request, const fs::path& root) {
   env::Needs needs = env::read_needs(fs::is_regular_file(path) ? path.parent_path() : path, root,
                                      request.manifests);
   for (const std::string& text : request.more_packages) env::add_package(needs, text);
+  if (request.manifests.empty() && fs::is_regular_file(path))
+    env::try_imports_of(needs, path, false);
   return needs;
 }
 
@@ -30,17 +31,21 @@ EnvResult build_env(const EnvRequest& request) {
   env::PlanOptions options = request.plan;
   if (!options.stack && request.manifests.empty() && fs::is_regular_file(request.project))
     options.stack = env::stack_of(request.project, false, root);
-  EnvResult result = {.plan = env::make_plan(needs_of(request, root), options)};
-  const env::Stack stack = result.plan.stack;
-  const std::string contents = fmt::format("{}\n{}", request.build.python.value_or(""),
-                                           fmt::join(result.plan.packages, "\n"));
-  result.folder = request.folder ? support::absolute_path(*request.folder)
-                                 : env::cached_environment(stack, contents);
+  const env::Needs needs = needs_of(request, root);
+  env::BuildOptions build = request.build;
+  build.more_packages = request.more_packages;
+  env::Environment environment = (request.dry_run ? env::plan_environment : env::build_environment)(
+      needs, options, build, request.folder);
+  EnvResult result = {.plan = std::move(environment.plan),
+                      .folder = std::move(environment.folder),
+                      .pins = std::move(environment.pins),
+                      .changed = environment.is_changed};
   if (request.dry_run) return result;
 
-  result.changed = env::build_environment(result.plan, result.folder, request.build);
+  const env::Stack stack = result.plan.stack;
   result.interpreter = env::find_interpreter(result.folder, root, stack);
   env::remember(stack, root, result.folder);
+  env::remember_packages(stack, root, result.interpreter->installed);
   if (!request.with_libtpu || !env::kPlatformHasLibtpu) return result;
   try {
     result.changed |= env::install_libtpu(result.folder, request.build.progress);

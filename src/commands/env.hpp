@@ -29,6 +29,8 @@ struct EnvRequest {
 struct EnvResult {
   env::Plan plan;
   std::filesystem::path folder;
+  /// Empty after a dry run.
+  env::Pins pins;
   /// None after a dry run.
   std::optional<env::Interpreter> interpreter;
   /// None if it was not asked for, or could not be installed.

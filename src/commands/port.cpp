@@ -1,10 +1,14 @@
 #include "commands/port.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "commands/targets.hpp"
 #include "env/tpu_requirements.hpp"
 #include "port/transaction.hpp"
+#include "project/secrets.hpp"
+#include "project/text_file.hpp"
 #include "support/files.hpp"
 
 namespace tpuport::commands {
@@ -15,10 +19,26 @@ std::vector<ChangedFile> diffs_of(const std::vector<port::Change>& changes) {
   std::vector<ChangedFile> files;
   files.reserve(changes.size());
   for (const port::Change& change : changes) {
+    // Whole files are masked, since a hunk may show a key without the line that gives it away.
     files.push_back({support::display_path(change.path),
-                     port::diff_lines(change.before.value_or(""), *change.after), !change.before});
+                     port::diff_lines(project::mask_secrets(change.before.value_or("")),
+                                      project::mask_secrets(*change.after)),
+                     !change.before});
   }
   return files;
+}
+
+void note_masked_diffs(PortResult& result) {
+  for (std::size_t i = 0; i < result.files.size(); ++i) {
+    const port::Change& change = result.plan.changes[i];
+    const std::string& shown = result.files[i].diff.hunks;
+    if (!shown.contains("****") ||
+        shown == port::diff_lines(change.before.value_or(""), *change.after).hunks)
+      continue;
+    result.plan.notes.push_back(fmt::format(
+        "a credential in {} is masked, so its diff is not a patch to apply; run `tpuport port`",
+        result.files[i].path));
+  }
 }
 
 void add_changes(std::vector<port::Change>& all, std::vector<port::Change> later) {
@@ -32,12 +52,25 @@ void add_changes(std::vector<port::Change>& all, std::vector<port::Change> later
   }
 }
 
+/// A file that the user wrote or edited stays as it is.
 void add_tpu_requirements(port::Plan& plan) {
-  if (plan.changes.empty()) return;
   const auto path = plan.root / env::kTpuRequirements;
-  if (std::filesystem::exists(std::filesystem::symlink_status(path))) return;
-  if (auto file = env::tpu_requirements(plan.root)) {
-    plan.changes.push_back({path, std::nullopt, std::move(file->text), std::move(file->sources)});
+  std::optional<std::string> before;
+  if (std::filesystem::exists(std::filesystem::symlink_status(path))) {
+    if (!std::filesystem::is_regular_file(path)) return;
+    before = support::read_file(path);
+  } else if (plan.changes.empty()) {
+    return;
+  }
+  auto file = env::tpu_requirements(plan.root);
+  if (!file || (!before && !file->is_needed)) return;
+  const std::string text = project::decode_text(before.value_or(""));
+  if (before && !env::is_unedited(text)) {
+    if (const std::string lack = env::names_lacking(text, file->text); !lack.empty())
+      plan.notes.push_back(fmt::format("{} is your own{}", env::kTpuRequirements, lack));
+  } else if (text != file->text) {
+    plan.changes.push_back(
+        {path, std::move(before), std::move(file->text), std::move(file->sources)});
   }
 }
 
@@ -85,7 +118,10 @@ PortResult port(const PortRequest& request, const project::Lock& lock) {
   add_tpu_requirements(result.plan);
   if (request.smoke_test) add_smoke_test(result.plan, *request.smoke_test, request.paths);
   result.files = diffs_of(result.plan.changes);
-  if (request.preview) return result;
+  if (request.preview) {
+    note_masked_diffs(result);
+    return result;
+  }
 
   std::vector<port::Change> changes = result.plan.runtime_changes;
   std::ranges::copy(result.plan.changes, std::back_inserter(changes));

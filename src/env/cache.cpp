@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "support/files.hpp"
@@ -24,7 +25,38 @@ fs::path pointer_file(Stack stack, const fs::path& root) {
          short_hash(fs::weakly_canonical(root).native());
 }
 
+fs::path packages_file(Stack stack, const fs::path& root) {
+  return support::cache_directory() / "proved" / stack_name(stack) /
+         (short_hash(fs::weakly_canonical(root).native()) + ".json");
+}
+
 }  // namespace
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Installed, python, versions, added)
+
+void remember_packages(Stack stack, const fs::path& root, const Installed& installed) {
+  try {
+    support::write_file(packages_file(stack, root), nlohmann::json(installed).dump());
+  } catch (const std::runtime_error&) {
+    return;  // A proof needs no cache that can be written.
+  }
+}
+
+std::optional<Installed> remembered_packages(Stack stack, const fs::path& root) {
+  const fs::path file = packages_file(stack, root);
+  if (std::error_code absent; !fs::is_regular_file(file, absent)) return std::nullopt;
+  try {
+    return nlohmann::json::parse(support::read_file(file)).get<Installed>();
+  } catch (const nlohmann::json::exception&) {
+    return std::nullopt;
+  }
+}
+
+std::optional<fs::path> own_environment(Stack stack, const fs::path& root) {
+  const fs::path pointer = pointer_file(stack, root);
+  std::error_code absent;
+  return fs::exists(pointer, absent) ? std::optional(support::read_file(pointer)) : std::nullopt;
+}
 
 fs::path cached_environment(Stack stack, std::string_view contents) {
   return support::cache_directory() / "envs" /

@@ -70,6 +70,13 @@ void add(Modules& modules, const std::string& dotted) {
   if (project::is_in_modules(dotted, "torch.nn torch.optim")) modules.insert(kTorchLayers);
 }
 
+void add(Reach& reach, const Import& import) {
+  add(reach.possible, import.name);
+  if (!import.is_certain) return;
+  add(reach.certain, import.name);
+  reach.dotted.insert(import.name);
+}
+
 /// The files that importing `dotted` runs, if it lies in `folder`.
 std::vector<fs::path> files_of(fs::path folder, std::string_view dotted) {
   std::vector<fs::path> files;
@@ -93,8 +100,7 @@ class Walk {
     const std::vector<fs::path> files = resolve(import, importer);
     for (const fs::path& file : files) visit(file, import.is_certain);
     if (!files.empty() || import.level > 0) return;
-    add(reach_.possible, import.name);
-    if (import.is_certain) add(reach_.certain, import.name);
+    add(reach_, import);
   }
 
   /// A file is read again if it was first met on an uncertain way.
@@ -136,18 +142,24 @@ class Walk {
 
 }  // namespace
 
-Modules imports_under(const fs::path& folder) {
-  Modules modules;
+Reach imports_under(const fs::path& folder) {
+  Reach reach;
   Modules own;
   for (const project::File& file : project::discover(std::array{folder}).files) {
     if (file.kind != project::FileKind::python) continue;
     for (const Import& import : imports_in(file.path)) {
-      if (import.level == 0) add(modules, import.name);
+      if (import.level == 0) add(reach, import);
     }
     own.insert((file.path.stem() == "__init__" ? file.path.parent_path() : file.path).stem());
   }
-  for (const std::string& module : own) modules.erase(module);
-  return modules;
+  for (const std::string& module : own) {
+    reach.certain.erase(module);
+    reach.possible.erase(module);
+  }
+  std::erase_if(reach.dotted, [&](const std::string& name) {
+    return own.contains(name.substr(0, name.find('.')));
+  });
+  return reach;
 }
 
 Reach imports_of(const std::string& target, bool is_module, const fs::path& root) {

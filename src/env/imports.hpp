@@ -14,16 +14,18 @@ using Modules = std::set<std::string>;
 
 inline constexpr const char* kTorchLayers = "torch.nn";
 
-/// Of every Python file under `folder`.
-Modules imports_under(const std::filesystem::path& folder);
-
 /// What a script reaches through the project's own modules.
 struct Reach {
   /// Imported whenever it starts: not in a function, and under no `if` or `try`.
   Modules certain;
   /// These and all others.
   Modules possible;
+  /// The certain ones in full: "flax.nnx" for `from flax import nnx`.
+  std::set<std::string> dotted;
 };
+
+/// Of every Python file under `folder`, as if each were a script.
+Reach imports_under(const std::filesystem::path& folder);
 
 /// `target` is a script or notebook, or the name of a module as for `python -m`.
 Reach imports_of(const std::string& target, bool is_module, const std::filesystem::path& root);

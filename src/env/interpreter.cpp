@@ -7,8 +7,11 @@
 #include <vector>
 
 #include "env/cache.hpp"
+#include "env/lines.hpp"
+#include "env/plan.hpp"
 #include "env/recipe.hpp"
 #include "project/packages.hpp"
+#include "project/version.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/process.hpp"
@@ -22,37 +25,75 @@ namespace fs = std::filesystem;
 constexpr std::string_view kOffer =
     "Run `tpuport env` to build an environment for this project, or name one with --python.";
 
+/// The names of the folders tell it, in a hundredth of the time that reading their files takes.
 constexpr const char* kReportVersions = R"py(
 import sys
 sys.path = [folder for folder in sys.path if folder]
-import json, platform
-from importlib import metadata
-versions = {"python": platform.python_version()}
-for name in sys.argv[1:]:
-    try:
-        versions[name] = metadata.version(name)
-    except metadata.PackageNotFoundError:
-        pass
-print(json.dumps(versions))
+import json, os, platform, re
+assert sys.version_info >= (3, 8)
+versions = {}
+for folder in filter(os.path.isdir, reversed(sys.path)):
+    for entry in os.listdir(folder):
+        found = re.fullmatch(r"(.+?)-(\d[^-]*)(?:-py.*)?\.(?:dist|egg)-info", entry)
+        if found:
+            versions[found[1]] = found[2]
+        elif entry.endswith(".egg-info"):
+            from importlib import metadata
+            version = metadata.Distribution.at(os.path.join(folder, entry)).version
+            versions[entry[:-len(".egg-info")]] = version or "0"
+print(json.dumps({"python": platform.python_version(), "versions": versions}))
 )py";
 
-std::vector<fs::path> candidates(const fs::path& root, Stack stack) {
-  std::vector<fs::path> pythons;
-  const auto add = [&](const fs::path& name) {
+struct Candidate {
+  fs::path python;
+  bool is_another_projects = false;
+};
+
+std::vector<Candidate> candidates(const fs::path& root, Stack stack) {
+  std::vector<Candidate> pythons;
+  const auto add = [&](const fs::path& name, bool is_another_projects = false) {
     const auto python = support::find_program(name.native());
-    if (python && std::ranges::count(pythons, *python) == 0) pythons.push_back(*python);
+    if (python && std::ranges::count(pythons, *python, &Candidate::python) == 0)
+      pythons.push_back({*python, is_another_projects});
   };
   for (const char* variable : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {
     if (const auto active = support::environment_variable(variable)) add(python_in(*active));
   }
   add(python_in(root / ".venv"));
   add("python3");
-  for (const fs::path& environment : remembered(stack, root)) add(python_in(environment));
-  if (stack != Stack::jax) return pythons;
-  for (const Stack on_jax : {Stack::keras, Stack::colabfold}) {
-    for (const fs::path& environment : remembered(on_jax, root)) add(python_in(environment));
+  std::vector stacks = {stack};
+  if (stack == Stack::jax) stacks.insert(stacks.end(), {Stack::keras, Stack::colabfold});
+  for (const Stack one : stacks) {
+    if (const auto own = own_environment(one, root)) add(python_in(*own));
+  }
+  for (const Stack one : stacks) {
+    for (const fs::path& environment : remembered(one, root)) add(python_in(environment), true);
   }
   return pythons;
+}
+
+/// Why the releases are not ones that the project could have got; none if they are.
+std::optional<std::string> objection_to(const Installed& installed, const Needs& needs,
+                                        Stack stack) {
+  const Plan plan = make_plan(needs, {.stack = stack, .python = installed.python});
+  std::vector<std::string> lines = plan.packages;
+  lines.insert(lines.end(), plan.constraints.begin(), plan.constraints.end());
+  for (const auto& [name, version] : plan.locked)
+    lines.push_back(fmt::format("{}=={}", name, version));
+  for (std::size_t i = 0; i < lines.size(); ++i) {
+    const auto asked = project::parse_pip_requirement(lines[i]);
+    const bool is_needed = i < plan.packages.size();
+    if (is_needed && (!asked || asked->has_source() || !parse_line(lines[i]).index.empty()))
+      return fmt::format("may not have {}", without_credentials(lines[i]));
+    if (!asked || !asked->marker.empty() || asked->name == "setuptools") continue;
+    const auto found = installed.versions.find(asked->name);
+    if (found == installed.versions.end()) {
+      if (is_needed) return fmt::format("has no {}", asked->name);
+    } else if (!project::allows(asked->specifier, found->second)) {
+      return fmt::format("has {} {}, not {}", asked->name, found->second, asked->specifier);
+    }
+  }
+  return std::nullopt;
 }
 
 Interpreter requested_interpreter(const std::string& name, Stack stack) {
@@ -77,37 +118,61 @@ fs::path python_named(std::string_view option, const std::string& name) {
                        "Name an interpreter, such as .venv/bin/python.");
 }
 
-std::expected<Interpreter, std::string> inspect(const fs::path& python, Stack stack) {
-  const auto needed = support::split_words(recipe_of(stack).installed);
-  std::vector<std::string> arguments = {python, "-c", kReportVersions};
-  arguments.insert(arguments.end(), needed.begin(), needed.end());
-  const support::Outcome outcome =
-      support::run({.arguments = std::move(arguments), .time_limit = std::chrono::minutes(1)});
-  const auto lines = support::split_lines(outcome.output);
-  const auto versions = nlohmann::json::parse(lines.empty() ? "" : lines.back(), nullptr, false);
-  if (!outcome.succeeded() || !versions.contains("python")) {
-    return std::unexpected("is not a working Python of version 3.8 or later");
-  }
+fs::path added_packages_file(const fs::path& python) {
+  return python.parent_path().parent_path() / "tpuport-added.txt";
+}
 
-  std::string description = "Python " + versions.value("python", "");
-  for (const std::string_view name : needed) {
-    if (!versions.contains(name)) return std::unexpected(fmt::format("has no {}", name));
-    description += fmt::format(", {} {}", name, versions.value(name, ""));
+std::optional<Installed> installed_in(const fs::path& python) {
+  const support::Outcome outcome = support::run(
+      {.arguments = {python, "-c", kReportVersions}, .time_limit = std::chrono::minutes(1)});
+  const auto lines = support::split_lines(outcome.output);
+  const auto answer = nlohmann::json::parse(lines.empty() ? "" : lines.back(), nullptr, false);
+  if (!outcome.succeeded() || !answer.contains("versions")) return std::nullopt;
+  Installed installed = {.full_python = answer.at("python")};
+  installed.python = installed.full_python.substr(0, installed.full_python.rfind('.'));
+  for (const auto& [name, version] : answer.at("versions").items())
+    installed.versions[project::normalize_name(name)] = version;
+  if (std::error_code absent; fs::is_regular_file(added_packages_file(python), absent)) {
+    const std::string text = support::read_file(added_packages_file(python));
+    for (const std::string_view line : support::split_lines(support::trim(text))) {
+      if (!line.empty()) installed.added.emplace_back(line);
+    }
   }
-  if (stack == Stack::torch_xla && project::release_of(versions.value("torch", "")) !=
-                                       project::release_of(versions.value("torch_xla", ""))) {
+  return installed;
+}
+
+std::expected<Interpreter, std::string> inspect(const fs::path& python, Stack stack) {
+  auto installed = installed_in(python);
+  if (!installed) return std::unexpected("is not a working Python of version 3.8 or later");
+  const auto& versions = installed->versions;
+  std::string description = "Python " + installed->full_python;
+  for (const std::string_view name : support::split_words(recipe_of(stack).installed)) {
+    const auto found = versions.find(project::normalize_name(name));
+    if (found == versions.end()) return std::unexpected(fmt::format("has no {}", name));
+    description += fmt::format(", {} {}", name, found->second);
+  }
+  if (stack == Stack::torch_xla &&
+      project::release_of(versions.at("torch")) != project::release_of(versions.at("torch-xla"))) {
     return std::unexpected(
         fmt::format("has torch and torch_xla of different releases ({})", description));
   }
-  return Interpreter{support::absolute_path(python), std::move(description)};
+  return Interpreter{support::absolute_path(python), std::move(description), std::move(*installed)};
 }
 
 Interpreter find_interpreter(const std::optional<std::string>& requested,
                              const fs::path& project_root, Stack stack) {
   if (requested) return requested_interpreter(*requested, stack);
   std::string cause = fmt::format("no Python with {} was found", stack_name(stack));
-  for (const fs::path& python : candidates(project_root, stack)) {
+  std::optional<Needs> needs;
+  for (const auto& [python, is_another_projects] : candidates(project_root, stack)) {
     auto interpreter = inspect(python, stack);
+    if (interpreter && is_another_projects) {
+      if (!needs) needs = read_needs(project_root, project_root, {});
+      // A script elsewhere in the project may import what this one never needs.
+      needs->imported.clear();
+      if (const auto objection = objection_to(interpreter->installed, *needs, stack))
+        interpreter = std::unexpected("is another project's, and " + *objection);
+    }
     if (interpreter) return std::move(*interpreter);
     cause += fmt::format("\n  {} {}", python.string(), interpreter.error());
   }

@@ -5,8 +5,8 @@
 
 #include <vector>
 
-#include "env/builder.hpp"
 #include "env/cache.hpp"
+#include "env/uv.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
 
@@ -45,7 +45,8 @@ bool install_libtpu(const fs::path& folder, const support::Progress& progress) {
   const bool installed =
       run_uv({"pip", "install", "--no-deps", "--target", partial, "--python-version", "3.12",
               fmt::format("libtpu=={}", kLibtpuVersion)},
-             outside_project.path(), progress);
+             outside_project.path(), progress)
+          .succeeded();
   std::error_code lost_race;
   if (installed && !fs::exists(libtpu_in(folder))) {
     fs::remove_all(wheel);

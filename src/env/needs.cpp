@@ -3,9 +3,17 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
+#include <span>
+#include <utility>
 
 #include "env/imports.hpp"
+#include "env/lines.hpp"
+#include "env/tpu_requirements.hpp"
 #include "project/file_kind.hpp"
+#include "project/files.hpp"
+#include "project/text_file.hpp"
+#include "project/toml.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
@@ -15,6 +23,9 @@ namespace {
 
 namespace fs = std::filesystem;
 using project::FileKind;
+using project::Requirement;
+using project::Requirements;
+using project::Role;
 
 std::vector<fs::path> manifests_above(fs::path folder, const fs::path& root) {
   std::vector<fs::path> found;
@@ -22,9 +33,11 @@ std::vector<fs::path> manifests_above(fs::path folder, const fs::path& root) {
     for (const auto& entry : fs::directory_iterator(folder)) {
       if (std::error_code ignored;
           entry.is_regular_file(ignored) &&
-          support::is_one_of(support::to_lower(entry.path().filename().native()),
-                             {"requirements.txt", "pyproject.toml", "setup.py", "setup.cfg",
-                              "pipfile", "environment.yml", "environment.yaml"})) {
+          support::is_one_of(
+              support::to_lower(entry.path().filename().native()),
+              {"requirements.txt", "pyproject.toml", "setup.py", "setup.cfg", "pipfile",
+               "environment.yml", "environment.yaml", "uv.toml", ".python-version", "uv.lock",
+               "poetry.lock", "pdm.lock", "pylock.toml", "pipfile.lock"})) {
         found.push_back(entry.path());
       }
     }
@@ -34,7 +47,7 @@ std::vector<fs::path> manifests_above(fs::path folder, const fs::path& root) {
   return found;
 }
 
-project::Requirements read_manifest(const fs::path& path) {
+Requirements read_manifest(const fs::path& path) {
   if (!fs::is_regular_file(path)) {
     throw support::Error(fmt::format("{} is not a file", path.string()),
                          "Name a requirements file.");
@@ -43,48 +56,162 @@ project::Requirements read_manifest(const fs::path& path) {
   const bool is_plain =
       kind == FileKind::text || kind == FileKind::input_deck || kind == FileKind::other;
   try {
-    return project::read_requirements(support::absolute_path(path),
-                                      is_plain ? FileKind::requirements : kind);
+    return project::read_manifest(support::absolute_path(path),
+                                  is_plain ? FileKind::requirements : kind);
   } catch (const support::Error& error) {
     throw support::Error(fmt::format("{}: {}", support::display_path(path), error.what()),
                          error.next_step());
   }
 }
 
-}  // namespace
-
-project::Requirements declared_requirements(const fs::path& folder, const fs::path& root,
-                                            const std::vector<fs::path>& manifests) {
-  project::Requirements declared;
-  for (const fs::path& manifest : manifests.empty() ? manifests_above(folder, root) : manifests) {
-    for (project::Requirement& requirement : read_manifest(manifest)) {
-      if (requirement.group.empty()) declared.push_back(std::move(requirement));
+/// The folder of a uv workspace's member, which is known only by the name in its pyproject.toml.
+std::optional<fs::path> find_member(const std::string& name, const fs::path& root) {
+  for (const project::File& file : project::discover(std::array{root}).files) {
+    if (file.kind != FileKind::pyproject) continue;
+    try {
+      const toml::table document = project::parse_toml(project::read_text(file.path));
+      if (project::normalize_name(document["project"]["name"].value_or("")) == name)
+        return file.path.parent_path();
+    } catch (const support::Error&) {
+      continue;  // It may be a template, or a test's input.
     }
   }
-  return declared;
+  return std::nullopt;
+}
+
+void skip(Requirement& entry, std::string reason) {
+  if (entry.written.empty()) entry.written = entry.to_pip();
+  entry.reason = std::move(reason);
+  entry.role = Role::skipped;
+}
+
+void follow_workspace(Requirement& entry, const fs::path& root) {
+  if (entry.role != Role::source || entry.has_source()) return;
+  if (const auto member = find_member(entry.name, root)) {
+    entry.url = *member;
+    entry.is_editable = true;
+  } else {
+    skip(entry, "no member of the workspace has that name");
+  }
+}
+
+/// Where a manifest has one index in the public one's place, all that it names comes from there.
+void apply_only_index(Requirements& entries) {
+  std::set<std::string> indexes;
+  bool replaces = false;
+  for (const Requirement& entry : entries) {
+    if (entry.role != Role::index && entry.role != Role::only_index) continue;
+    if (!entry.index.empty() && !is_gpu_index(entry.index)) indexes.insert(entry.index);
+    replaces |= entry.role == Role::only_index && !is_gpu_index(entry.index);
+  }
+  if (!replaces || indexes.size() != 1) return;
+  for (Requirement& entry : entries) {
+    const auto has_own_source = [&](const Requirement& other) {
+      return other.role == Role::source && other.name == entry.name;
+    };
+    if (entry.role == Role::install && !entry.has_source() && !entry.from_conda &&
+        std::ranges::none_of(entries, has_own_source))
+      entry.index = *indexes.begin();
+  }
+}
+
+void add_manifests(Needs& needs, std::span<const fs::path> manifests) {
+  const auto is_read = [&](const fs::path& folder, std::initializer_list<const char*> names) {
+    return std::ranges::any_of(
+        names, [&](const char* name) { return std::ranges::count(manifests, folder / name) > 0; });
+  };
+  for (const fs::path& manifest : manifests) {
+    Requirements entries = read_manifest(manifest);
+    apply_only_index(entries);
+    for (Requirement& entry : entries) {
+      // Such a setup.py nearly always reads the file beside it.
+      if (!entry.group.empty() || (entry.reason == project::kComputed &&
+                                   is_read(manifest.parent_path(), {"requirements.txt"})))
+        continue;
+      follow_workspace(entry, needs.root);
+      if (entry.is_local() && is_read(entry.url, {"pyproject.toml", "setup.py", "setup.cfg"})) {
+        if (entry.role != Role::install) continue;
+        entry.written = entry.is_editable ? "-e ." : ".";
+        skip(entry, "the project runs from its folder, and its own requirements are read");
+      }
+      (entry.role == Role::install ? needs.declared : needs.settings).push_back(std::move(entry));
+    }
+  }
+}
+
+/// The project's requirements still say where each package comes from.
+void prefer_tpu_requirements(Needs& needs) {
+  const fs::path file = needs.root / kTpuRequirements;
+  if (!fs::is_regular_file(file)) return;
+  if (const std::string text = project::read_text(file); is_unedited(text)) {
+    const auto fresh = tpu_requirements(needs.root);
+    if (fresh && fresh->text == text) return;
+    needs.settings.push_back(project::skipped_entry(
+        kTpuRequirements,
+        fmt::format("it is out of date{}, so the project's own requirements are used; `tpuport "
+                    "port` renews it",
+                    fresh ? names_lacking(text, fresh->text) : "")));
+    return;
+  }
+  Requirements others = std::exchange(needs.declared, {});
+  add_manifests(needs, std::array{file});
+  for (Requirement& other : others) {
+    const auto is_same = [&](const Requirement& own) {
+      return other.name.empty() ? own.url == other.url : own.name == other.name;
+    };
+    if (std::ranges::none_of(needs.declared, is_same) && !other.from_conda &&
+        project::gpu_package_installed_as(other.name) == nullptr && other.name != "vllm") {
+      Requirement lack = project::skipped_entry(
+          other.to_pip(),
+          fmt::format("{}, which takes its file's place, lacks it", kTpuRequirements));
+      lack.path = other.path;
+      lack.line = other.line;
+      needs.settings.push_back(std::move(lack));
+    }
+    other.role = Role::source;
+    if (other.has_source()) needs.settings.push_back(std::move(other));
+  }
+}
+
+}  // namespace
+
+Needs read_declared(const fs::path& root) {
+  Needs needs = {.root = root};
+  add_manifests(needs, manifests_above(root, root));
+  return needs;
 }
 
 Needs read_needs(const fs::path& folder, const fs::path& root,
                  const std::vector<fs::path>& manifests) {
-  Needs needs;
-  if (manifests.empty()) needs.modules = imports_under(folder);
+  Needs needs = {.root = root};
+  add_manifests(needs, manifests.empty() ? manifests_above(folder, root) : manifests);
+  if (!manifests.empty()) return needs;
+  prefer_tpu_requirements(needs);
+  Reach reach = imports_under(folder);
+  needs.modules = std::move(reach.possible);
+  needs.imports_to_try = std::move(reach.dotted);
   for (const std::string& module : needs.modules) {
     if (const auto distribution = project::distribution_of(module))
       needs.imported.insert(project::normalize_name(*distribution));
   }
   // The Trainer and `device_map` need it, but transformers only has it as an extra.
   if (needs.imported.contains("transformers")) needs.imported.insert("accelerate");
-  needs.declared = declared_requirements(folder, root, manifests);
   return needs;
 }
 
+void try_imports_of(Needs& needs, const std::string& target, bool is_module) {
+  needs.imports_to_try = imports_of(target, is_module, needs.root).dotted;
+  needs.imports_must_work = true;
+}
+
 void add_package(Needs& needs, const std::string& text) {
-  auto requirement = project::parse_pip_requirement(text);
-  if (!requirement) {
+  Requirements entries = project::requirements_in_pip_line(text, 0);
+  if (entries.size() != 1 || entries[0].role != Role::install) {
     throw support::Error(fmt::format("--with {} is not a requirement", text),
                          "Write it as for pip, such as einops or 'einops>=0.7'.");
   }
-  needs.declared.push_back(std::move(*requirement));
+  Requirement& requirement = needs.declared.emplace_back(std::move(entries[0]));
+  if (requirement.is_local()) requirement.url = support::absolute_path(requirement.url);
 }
 
 }  // namespace tpuport::env

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -9,6 +11,9 @@
 
 namespace tpuport::env {
 
+/// By the normalised name of each distribution.
+using Versions = std::map<std::string, std::string>;
+
 struct PlanOptions {
   /// By default the one that the project needs.
   std::optional<Stack> stack;
@@ -16,6 +21,10 @@ struct PlanOptions {
   bool unpinned = false;
   /// Adds libtpu, for a machine with a TPU.
   bool tpu = false;
+  /// Such as "3.12". By default the one that suits the project's pins.
+  std::optional<std::string> python;
+  /// Plans the project's own packages and no framework.
+  bool is_bare = false;
 };
 
 /// A requirement that is not installed as it was written.
@@ -29,11 +38,19 @@ struct Departure {
 /// What goes into an environment.
 struct Plan {
   Stack stack = Stack::torch_xla;
-  /// Lines of a requirements file, sorted.
+  /// Such as "3.12".
+  std::string python;
+  /// What is asked for, sorted; see lines.hpp.
   std::vector<std::string> packages;
-  /// Versions to use if something else asks for the package.
+  /// Limits that hold if something else asks for the package.
   std::vector<std::string> constraints;
+  /// The releases that the project's lock has, by name. They give way where the stack needs others.
+  Versions locked;
   std::vector<Departure> departures;
+  /// What local paths in the lines start from.
+  std::filesystem::path root;
+  /// The names of the packages whose lines are paths, by those paths.
+  std::map<std::string, std::string> local_names;
 };
 
 Plan make_plan(const Needs& needs, const PlanOptions& options);

@@ -19,7 +19,8 @@ constexpr std::array<Recipe, kStackNames.size()> kRecipes = {{
      .excludes = "torch-xla torch-tpu vllm vllm-tpu",
      .installed = "jax",
      .python = ">=3.11"},
-    {.packages = "jax[tpu] keras",
+    // Keras imports jax.experimental.sparse, which needs SciPy. JAX 0.12 no longer brings it.
+    {.packages = "jax[tpu] keras scipy",
      .excludes = "torch-xla torch-tpu vllm vllm-tpu",
      .installed = "jax keras",
      .python = ">=3.11"},

@@ -8,10 +8,15 @@
 namespace tpuport::project {
 namespace {
 
-void add_entries(Requirements& list, const YAML::Node& entries, auto parse) {
+void add_pip_entries(Requirements& list, const YAML::Node& entries) {
   if (!entries || !entries.IsSequence()) return;
   for (const auto& entry : entries) {
-    if (entry.IsScalar()) add_requirement(list, parse(entry.Scalar()), entry.Mark().line + 1);
+    if (!entry.IsScalar()) continue;
+    for (Requirement& one : requirements_in_pip_line(entry.Scalar(), entry.Mark().line + 1)) {
+      // conda's own documents write "-r file:requirements.txt".
+      one.url = path_of_url(one.url);
+      list.push_back(std::move(one));
+    }
   }
 }
 
@@ -27,9 +32,10 @@ Requirements requirements_in_conda_environment(const std::string& text) {
     const YAML::Node document = YAML::Load(text);
     const YAML::Node dependencies = document["dependencies"];
     if (!dependencies || !dependencies.IsSequence()) return {};
-    add_entries(list, dependencies, parse_conda_requirement);
     for (const auto& entry : dependencies) {
-      if (entry.IsMap()) add_entries(list, entry["pip"], parse_pip_requirement);
+      if (entry.IsScalar())
+        add_requirement(list, parse_conda_requirement(entry.Scalar()), entry.Mark().line + 1);
+      if (entry.IsMap()) add_pip_entries(list, entry["pip"]);
     }
   } catch (const YAML::Exception& error) {
     throw support::Error(

@@ -57,6 +57,10 @@ class SetupReader {
         for (const Expr* element : static_cast<const SequenceExpr*>(value)->elements) {
           pending.emplace_back(element, group);
         }
+      } else {
+        const std::string_view code = tree_.source().text(value->range);
+        add_requirement(list_, skipped_entry(code.substr(0, code.find('\n')), kComputed),
+                        tree_.source().position(value->range.begin).line, group);
       }
     }
   }
@@ -64,7 +68,9 @@ class SetupReader {
   void add_lines(const Constant& text, std::string_view group) {
     std::uint32_t line = tree_.source().position(text.range.begin).line;
     for (const std::string_view one : support::split_lines(text.value)) {
-      add_requirement(list_, parse_pip_requirement(one), line++, group);
+      for (const Requirement& entry : requirements_in_pip_line(one, line))
+        add_requirement(list_, entry, line, group);
+      ++line;
     }
   }
 

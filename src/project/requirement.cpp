@@ -15,17 +15,19 @@ std::string without_spaces(std::string text) {
 }
 
 std::optional<Requirement> parse_url(const std::string& text) {
+  static const RE2 parts(R"((\S+?)(?:(?:\s+;|;\s)\s*(.*))?)");
   static const RE2 egg(R"([#&]egg=([\w.-]+))");
   static const RE2 wheel(R"(/([\w.]+)-[^/]*\.whl)");
   static const RE2 repository(R"(^git\+\w+://[^/]+/[^@#]*/([\w.-]+?)(?:\.git)?/?(?:[@#]|$))");
-  Requirement requirement = {.url = std::string(support::split_words(text).front())};
-  for (const RE2* pattern : {&egg, &wheel, &repository}) {
-    if (RE2::PartialMatch(requirement.url, *pattern, &requirement.name)) {
-      requirement.name = normalize_name(requirement.name);
-      return requirement;
-    }
+  static const RE2 archive(R"(/([\w.-]+)/(?:archive|zipball|tarball)/)");
+  Requirement requirement = {.is_name_guessed = true};
+  if (!RE2::FullMatch(text, parts, &requirement.url, &requirement.marker)) return std::nullopt;
+  for (const RE2* pattern : {&egg, &wheel, &repository, &archive}) {
+    if (RE2::PartialMatch(requirement.url, *pattern, &requirement.name)) break;
   }
-  return std::nullopt;
+  requirement.name = normalize_name(requirement.name);
+  requirement.url = path_of_url(requirement.url);
+  return requirement;
 }
 
 /// In pip's index, conda's name for torch and the module's name for scikit-learn refuse to install.
@@ -60,10 +62,29 @@ void narrow(ReleaseRange& range, const std::string& clause) {
 }  // namespace
 
 std::string Requirement::to_pip() const {
-  // A URL's name may be a guess from its repository, which the installer would reject.
-  std::string text = url.empty() ? name + extras + specifier : url;
-  if (!url.empty() && !extras.empty()) text = name + extras + " @ " + url;
+  std::string text = name + extras + specifier;
+  if (is_local()) {
+    text = (is_editable ? "-e " : "") + url + extras;
+  } else if (!url.empty()) {
+    text = is_name_guessed && extras.empty() ? url : name + extras + " @ " + url;
+  }
   return marker.empty() ? text : text + " ; " + marker;
+}
+
+std::string path_of_url(std::string_view url) {
+  static const RE2 file(
+      R"(file:(?://(?:localhost)?)?(?:/?\$\{PROJECT_ROOT\}/|/?\{root:uri\}/)?([^#]*).*)");
+  static const RE2 escape("%([[:xdigit:]]{2})");
+  std::string encoded;
+  if (!RE2::FullMatch(std::string(url), file, &encoded)) return std::string(url);
+  std::string path;
+  for (std::size_t at = 0; at < encoded.size(); ++at) {
+    int code = 0;
+    const bool is_escape = RE2::FullMatch(encoded.substr(at, 3), escape, RE2::Hex(&code));
+    path += is_escape ? static_cast<char>(code) : encoded[at];
+    if (is_escape) at += 2;
+  }
+  return path;
 }
 
 std::optional<Requirement> parse_pip_requirement(std::string_view text) {
@@ -75,12 +96,14 @@ std::optional<Requirement> parse_pip_requirement(std::string_view text) {
   Requirement requirement;
   if (!RE2::FullMatch(line, named, &requirement.name, &requirement.extras, &requirement.url,
                       &requirement.specifier, &requirement.marker) ||
-      requirement.name.ends_with(".whl") || requirement.name.ends_with(".tar.gz")) {
+      requirement.name.ends_with(".whl") || requirement.name.ends_with(".tar.gz") ||
+      requirement.name.ends_with(".zip")) {
     return std::nullopt;
   }
   requirement.name = name_meant_by(requirement.name);
   requirement.extras = support::to_lower(without_spaces(requirement.extras));
   requirement.specifier = without_spaces(requirement.specifier);
+  requirement.url = path_of_url(requirement.url);
   return requirement;
 }
 
@@ -95,6 +118,7 @@ std::optional<Requirement> parse_conda_requirement(std::string_view text) {
     return std::nullopt;
   }
   requirement.name = name_meant_by(requirement.name);
+  if (requirement.name == "python") requirement.role = Role::python;
   if (version.empty()) return requirement;
   // To conda, "=1.2" and "1.2" mean any 1.2.x.
   const bool fuzzy = relation.empty() || relation == "=";

@@ -14,6 +14,16 @@ using project::mask_secrets;
 using support::printable;
 using support::Style;
 
+namespace {
+
+Json masked(const std::vector<std::string>& lines) {
+  Json list = Json::array();
+  for (const std::string& line : lines) list.push_back(mask_secrets(line));
+  return list;
+}
+
+}  // namespace
+
 std::string env_text(const commands::EnvResult& result, support::Painter paint) {
   const std::string packages = fmt::to_string(fmt::join(result.plan.packages, ", "));
   std::string text =
@@ -26,8 +36,8 @@ std::string env_text(const commands::EnvResult& result, support::Painter paint) 
   text += table({{}, {}}, departures, paint);
 
   if (!result.interpreter) {
-    return text + fmt::format("Without --dry-run, this is built in {}\n",
-                              printable(result.folder.native()));
+    return text + fmt::format("Without --dry-run, this is resolved for Python {} and built in {}\n",
+                              result.plan.python, printable(result.folder.native()));
   }
   text += fmt::format("{} {} ({})\n", paint(Style::green, result.changed ? "Built" : "Up to date:"),
                       printable(result.interpreter->path.native()),
@@ -46,9 +56,10 @@ Json env_json(const commands::EnvResult& result) {
   document["python"] = result.interpreter ? Json(result.interpreter->path.string()) : Json();
   document["libtpu"] = result.libtpu ? Json(result.libtpu->string()) : Json();
   document["changed"] = result.changed;
-  document["packages"] = Json::array();
-  for (const auto& package : result.plan.packages)
-    document["packages"].push_back(mask_secrets(package));
+  document["packages"] = masked(result.plan.packages);
+  document["python_version"] = result.plan.python;
+  document["constraints"] = masked(result.plan.constraints);
+  document["pins"] = masked(result.pins);
   document["departures"] = Json::array();
   for (const auto& [requirement, reason, is_forced] : result.plan.departures) {
     document["departures"].push_back(

@@ -2,27 +2,14 @@
 
 import subprocess
 import sys
-import zipfile
 from pathlib import Path
 
 import pytest
 
+from wheels import write_wheel
+
 STACK = ["setuptools", "torch-xla==2.9.0", "torch==2.9.0"]
 LIBTPUS = ["libtpu 0.0.55", "libtpu 0.0.56"]
-
-
-def write_wheel(folder, name, version):
-    info = f"{name}-{version}.dist-info"
-    with zipfile.ZipFile(folder / f"{name}-{version}-py3-none-any.whl", "w") as wheel:
-        wheel.writestr(f"{name}/__init__.py", f"__version__ = {version!r}\n")
-        wheel.writestr(f"{name}/{name}.so", "")
-        wheel.writestr(
-            f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
-        )
-        wheel.writestr(
-            f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
-        )
-        wheel.writestr(f"{info}/RECORD", "")
 
 
 @pytest.fixture
@@ -36,6 +23,7 @@ def build(tpuport, tmp_path_factory):
         "TPUPORT_TORCH_BUILD": "auto",
         "UV_CACHE_DIR": str(index / "uv"),
         "UV_OFFLINE": "1",
+        "UV_PYTHON_DOWNLOADS": "never",
     }
 
     def run(*more, also_from=index):

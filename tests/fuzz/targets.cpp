@@ -45,11 +45,13 @@ void requirements(const std::string& bytes) {
   const std::string text = project::decode_text(bytes);
   project::find_secrets(text);
   for (const std::string_view line : support::split_lines(text)) {
-    project::parse_pip_requirement(line);
+    project::requirements_in_pip_line(line, 1);
     project::parse_conda_requirement(line);
   }
   allowing_refusal([&] { project::requirements_in_commands(text); });
   allowing_refusal([&] { project::requirements_in_toml(text); });
+  allowing_refusal([&] { project::requirements_in_toml_lock(text); });
+  allowing_refusal([&] { project::requirements_in_pipfile_lock(text); });
   allowing_refusal([&] { project::requirements_in_setup_py(bytes); });
   allowing_refusal([&] { project::requirements_in_setup_cfg(text); });
   allowing_refusal([&] { project::requirements_in_conda_environment(text); });

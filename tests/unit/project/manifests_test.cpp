@@ -59,9 +59,10 @@ optional-dependencies.gpu = ["triton"]
 [tool.poetry.dependencies]
 python = "^3.10"
 timm = "^0.9.2"
-mine = { path = "../mine" }
+mine = { path = "/srv/mine" }
 )"),
-              UnorderedElementsAre("2: torch>=2", "3: triton (gpu)", "6: timm>=0.9.2,<0.10"));
+              UnorderedElementsAre("2: torch>=2", "3: triton (gpu)", "6: timm>=0.9.2,<0.10",
+                                   "7: /srv/mine"));
   EXPECT_THROW(read("pyproject.toml", "[project"), support::Error);
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "audit/audit.hpp"
+#include "audit/workload_findings.hpp"
 #include "commands/targets.hpp"
 #include "env/tpu_requirements.hpp"
 #include "port/transaction.hpp"
@@ -38,6 +40,18 @@ void add_tpu_requirements(port::Plan& plan) {
   if (std::filesystem::exists(std::filesystem::symlink_status(path))) return;
   if (auto file = env::tpu_requirements(plan.root)) {
     plan.changes.push_back({path, std::nullopt, std::move(file->text), std::move(file->sources)});
+  }
+}
+
+/// "Nothing to change" must not read as "ready" for work that cannot use a TPU.
+void add_unsuited_workload(port::Plan& plan, const PortRequest& request, const Targets& targets) {
+  if (!plan.changes.empty() || !plan.scripts.empty()) return;
+  const Targets workload_only = choose_targets(request.paths, {.select = {"WRK"}});
+  const audit::Workload workload =
+      audit::run_audit(request.paths, targets.discovery, workload_only.selection).workload;
+  if (workload.verdict != audit::Verdict::no) return;
+  for (finding::Finding& found : audit::workload_findings(workload)) {
+    if (targets.selection.wants(found)) plan.remaining.push_back(std::move(found));
   }
 }
 
@@ -82,6 +96,7 @@ PortResult port(const PortRequest& request, const project::Lock& lock) {
        .import_runtime = request.import_runtime,
        .wanted = [&](const finding::Finding& found) { return targets.selection.wants(found); },
        .observations = request.observations});
+  add_unsuited_workload(result.plan, request, targets);
   add_tpu_requirements(result.plan);
   if (request.smoke_test) add_smoke_test(result.plan, *request.smoke_test, request.paths);
   result.files = diffs_of(result.plan.changes);

@@ -96,7 +96,7 @@ def install() -> None:
         if (loader.multiprocessing_context or multiprocessing).get_start_method() != "fork":
             resource_tracker.ensure_running()  # which unblocks SIGTERM as it starts
         # A signal to the whole group would end the workers, and with them the step.
-        before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM, signal.SIGUSR2})
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, _held_back())
         try:
             original(batches, loader)
         finally:
@@ -104,6 +104,10 @@ def install() -> None:
         for process in batches._workers:
             ending = weakref.WeakMethod(process._popen._send_signal)
             process._popen.terminate = functools.partial(_end, ending)
+
+
+def _held_back() -> set[int]:
+    return {signal.SIGTERM, signal.SIGHUP, signal.SIGUSR2}
 
 
 def _end(send: Any) -> None:
@@ -218,7 +222,7 @@ class _Tasks:
 
 def _run_worker(kind: Any, dataset: Any, tasks: Any, *args: Any, **kwargs: Any) -> None:
     if hasattr(signal, "sigtimedwait"):
-        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM, signal.SIGUSR2})
+        signal.pthread_sigmask(signal.SIG_BLOCK, _held_back())
         threading.Thread(target=_end_with_parent, args=(os.getppid(),), daemon=True).start()
     collate = args[3]
     _worker_loop(kind, dataset, _Tasks(tasks, (dataset, collate)), *args, **kwargs)

@@ -161,6 +161,22 @@ for i in anydevice.resumable(range(100), state=lambda: (model, batches)):
     assert cpu.run(path, folder=folder).output.count("load") == 4 + 1 + 4
 
 
+def test_the_hang_up_that_follows_sigterm_at_a_shutdown_does_not_cost_the_save(cpu, script, folder):
+    path = script("""
+import os, signal
+loader = torch.utils.data.DataLoader(range(4), num_workers=1)
+for i in anydevice.resumable(loader, state=lambda: model):
+    if i == 1 and "ENDS" in os.environ:
+        os.killpg(0, signal.SIGTERM)
+        os.killpg(0, signal.SIGHUP)
+    step()
+    print(int(i))
+""")
+    ended = cpu.run(path, folder=folder, env={"ENDS": 1})
+    assert (ended.status, ended.output) == (-SIGTERM, "0\n1\n"), ended.errors
+    assert cpu.run(path, folder=folder).output == "2\n3\n"
+
+
 def test_the_scripts_own_handler_runs_after_the_save(cpu, script, folder):
     path = script("""
 import os, signal

@@ -63,6 +63,11 @@ std::vector<Option> machine_options(commands::MachineOptions& options) {
           {"--zone", &options.order.zones, "The zones to try, in order"},
           {"--on-demand", &options.on_demand, "Instead of Spot: dearer, and never preempted"},
           {"--flex-start", &options.flex_start, "Instead of Spot: queued, then not preempted"},
+          {"--reservation", &options.order.reservation, "Instead of Spot: reserved capacity"},
+          {"--network", &options.order.network, "The VPC network"},
+          {"--subnet", &options.order.subnet, "Its subnet"},
+          {"--service-account", &options.order.service_account, "The machine's service account"},
+          {"--iap", &options.order.iap, "No external address; connect through an IAP tunnel"},
           project_option(options.project)};
 }
 

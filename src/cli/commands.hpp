@@ -13,6 +13,7 @@ std::unique_ptr<Command> make_audit();
 std::unique_ptr<Command> make_completion();
 std::unique_ptr<Command> make_doctor();
 std::unique_ptr<Command> make_down();
+std::unique_ptr<Command> make_extend();
 std::unique_ptr<Command> make_fetch();
 std::unique_ptr<Command> make_logs();
 std::unique_ptr<Command> make_mcp();
@@ -47,6 +48,7 @@ inline std::vector<CommandEntry> command_table() {
       {"status", "Show the runs, their TPUs and what they have cost", make_status},
       {"logs", "Print what a run's job has printed", make_logs},
       {"fetch", "Copy a run's results to this machine", make_fetch},
+      {"extend", "Give a run on a rented TPU more time", make_extend},
       {"down", "Stop a run, fetch its results and delete its TPU", make_down},
       {"env", "Build a Python environment in which to verify this project",
        [] { return with_host_option("env", make_env()); }},

@@ -28,8 +28,9 @@ class Down final : public Command {
   ExitCode run(const Console& console) override {
     const commands::DownPlan plan = commands::plan_down(options_);
     for (const cloud::Sighting& machine : plan.strays)
-      console.warn(
-          fmt::format("{} has no record here, so nothing is fetched from it", machine.place.name));
+      console.warn(fmt::format(
+          "{} has no record here, so {}", machine.place.name,
+          plan.discard ? "what it has not saved is lost" : "its results will stay in its bucket"));
     if (options_.all && !yes_ && can_ask() && plan.runs.size() + plan.strays.size() > 0) {
       for (const cloud::Record& record : plan.runs) console.progress(record.name + " is open");
       confirm("End all of these?");

@@ -6,6 +6,7 @@
 
 #include "cli/cloud.hpp"
 #include "cli/commands.hpp"
+#include "commands/run_checks.hpp"
 #include "env/stack.hpp"
 #include "report/layout.hpp"
 #include "report/run.hpp"
@@ -28,7 +29,7 @@ class Up : public Command {
                   .examples = "Examples:\n  tpuport up\n  tpuport up --chip v5e-4 --max-hours 6"};
     syntax.add(
         {{"--max-hours", &options_.max_hours,
-          "When the TPU is deleted, whatever happens; by default 2"},
+          "How long the TPU may run, whatever happens; by default 2"},
          {"--max-cost", &options_.max_cost, "The same in US dollars, at the price on demand"},
          {"--wait", &order.waits, "Keep trying while no zone has capacity"},
          {"-y,--yes", &yes_, "Do not ask"},
@@ -48,10 +49,12 @@ class Up : public Command {
           {"tpu", "auto", "xla"}},
          {"--runtime", &order.runtime, "The image family, or the TPU API's runtime version"},
          {"--disk-gb", &order.disk_gb, "The boot disk, on Compute Engine"},
-         {"--network", &order.network, "The VPC network"},
-         {"--subnet", &order.subnet, "Its subnet"},
-         {"--service-account", &order.service_account, "The machine's service account"},
-         {"--iap", &order.iap, "No external address; connect through an IAP tunnel"},
+         {"--bucket", &options_.bucket, "Where the TPU saves; by default one that tpuport makes"},
+         {"--no-bucket", &options_.no_bucket, "Save only to this machine, which must stay awake"},
+         {"--skip-check",
+          &options_.skipped_checks,
+          "Rent although this check of the plan fails",
+          {commands::kCheckNames.begin(), commands::kCheckNames.end()}},
          {"--os-login", &order.os_login, "For an organisation that requires OS Login"}});
     return syntax;
   }
@@ -63,9 +66,10 @@ class Up : public Command {
 
   ExitCode start(std::string_view name, const Console& console) {
     const commands::RunPlan plan = commands::plan_run(options_);
+    const ExitCode planned = plan.failed_checks.empty() ? ExitCode::fine : ExitCode::findings;
     if (options_.dry_run && console.wants_json()) {
       console.print(report::serialize(report::plan_json(name, plan)));
-      return ExitCode::fine;
+      return planned;
     }
     if (console.wants_json()) {
       std::fputs(report::plan_text(plan, support::Painter()).c_str(), stderr);
@@ -76,10 +80,11 @@ class Up : public Command {
     if (options_.dry_run) {
       console.print(report::plan_commands(plan));
       console.print(report::next_command({"tpuport", "doctor"}, console.painter()));
-      return ExitCode::fine;
+      return planned;
     }
+    commands::require_passed_checks(plan);
     if (!yes_ && plan.record.is_rented())
-      confirm(plan.new_bucket ? "Create the bucket and rent this TPU?" : "Rent this TPU?");
+      confirm(plan.has_new_bucket ? "Create the bucket and rent this TPU?" : "Rent this TPU?");
     return show(name, commands::start_run(plan, observer_for(console)), console);
   }
 
@@ -104,7 +109,7 @@ class Run final : public Up {
     syntax.add(
         {{"--on", &options().host, "Use this SSH host instead of renting a TPU"},
          {"--env", &options().variables, "Pass on this variable, such as HF_TOKEN"},
-         {"--bucket", &options().bucket, "Where the TPU saves, so that this machine may sleep"},
+         {"--stop-on-sigterm", &options().stops_on_sigterm, "Have SIGTERM act as Ctrl-C does"},
          {"--detach", &options().detach, "Return once the script is running"},
          {"--attach", &attach_, "Take up an open run, whose name stands in place of the script"},
          {"--from", &options().from, "Go on from the results folder of an earlier run"},

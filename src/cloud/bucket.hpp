@@ -2,10 +2,12 @@
 
 // The laptop's side of a run's bucket. python/tpuport/remote/bucket.py is the machine's.
 
+#include <map>
 #include <optional>
 #include <string>
 
 #include "cloud/mirror.hpp"
+#include "cloud/observer.hpp"
 #include "cloud/record.hpp"
 
 namespace tpuport::cloud {
@@ -13,16 +15,28 @@ namespace tpuport::cloud {
 /// gs://BUCKET or gs://BUCKET/FOLDER, from either with or without the scheme. Throws if malformed.
 std::string parse_bucket(const std::string& given);
 
-/// The bucket that tpuport made for this owner in this project before, as a URL.
-std::optional<std::string> find_own_bucket(const Order& order);
+/// gs://BUCKET, of a URL within it.
+std::string bucket_of(const std::string& url);
+
+/// The URLs of the buckets that tpuport made for this owner in this project, by their regions.
+std::map<std::string, std::string> own_buckets(const Order& order);
 /// A URL that nobody can have taken in advance.
 std::string new_bucket_url(const Order& order);
-Words create_bucket_words(const Order& order, const std::string& url);
 
-/// Puts the run's record in its folder of the bucket, which also shows that it can be written.
-void open_bucket(const Record& record);
+/// The gcloud commands that make the run's bucket, if `is_new`, and let its machines use it.
+std::vector<Words> bucket_commands(const Record& record, bool is_new);
 
-/// What the present machine wrote last, once all else was there.
+/// Runs those, then puts the run's record in its folder, which also shows that it can be written.
+void open_bucket(const Record& record, bool is_new, const Observer& observer);
+
+/// Moves the run to tpuport's bucket in the region of its present machine, as traffic between
+/// regions is paid for.
+void follow_machine(Record& record, const Observer& observer);
+
+/// What machine number `machine` wrote last to the run's folder `url`, once all else was there.
+std::optional<JobState> read_completion(const Gcloud& gcloud, const std::string& url,
+                                        std::size_t machine);
+/// Of the run's last machine.
 std::optional<JobState> read_completion(const Record& record);
 
 /// Empty if that machine saved none.

@@ -14,6 +14,7 @@
 #include "cloud/frames.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
+#include "support/process.hpp"
 #include "support/text.hpp"
 
 namespace tpuport::cloud {
@@ -191,6 +192,15 @@ Selection select_cargo(const fs::path& root, const CargoOptions& options) {
   for (const std::string& path : options.allowed) allowed.push_back(existing("--allow", path));
   selector.screen(allowed);
   return selector.finish();
+}
+
+void add_uv(Cargo& cargo) {
+  constexpr std::size_t kMachineField = 18;
+  constexpr char kX8664 = 62;
+  const auto uv = support::find_program("uv");
+  const std::string header = uv ? support::read_file(*uv, kMachineField + 1) : "";
+  if (header.starts_with("\177ELF") && header.ends_with(kX8664))
+    cargo.data["tool/bin/uv"] = fs::canonical(*uv);
 }
 
 bool add_tpuport(Cargo& cargo) {

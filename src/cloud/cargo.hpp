@@ -47,4 +47,7 @@ Selection select_cargo(const std::filesystem::path& root, const CargoOptions& op
 /// x86-64 Linux. Gives false if there is none.
 bool add_tpuport(Cargo& cargo);
 
+/// Adds this machine's uv, if it is for x86-64 Linux. Google's images may have neither it nor pip.
+void add_uv(Cargo& cargo);
+
 }  // namespace tpuport::cloud

@@ -7,6 +7,7 @@
 
 #include "cloud/forward.hpp"
 #include "cloud/record_json.hpp"
+#include "cloud/staging.hpp"
 #include "support/files.hpp"
 #include "support/parallel.hpp"
 #include "support/text.hpp"
@@ -72,9 +73,12 @@ void Crew::for_each(const Task& task, std::stop_source over) const {
 }
 
 void Crew::upload() const {
-  const Cargo cargo = load_cargo(record_);
+  Cargo cargo = load_cargo(record_);
+  std::erase_if(cargo.data,
+                [&](auto& file) { return record_.staged.contains(top_of(file.first)); });
   const Mirror mirror = mirror_of(record_);
   for_each([&](std::size_t worker, const Agent& agent) {
+    if (!record_.bucket.empty()) return agent.upload(cargo, {}, record_.job.directory);
     Cargo own = cargo;
     // As inputs, which the worker does not send back as its own output.
     for (const auto& [name, path] : mirror.lent_to(worker)) {
@@ -100,12 +104,18 @@ Job Crew::job_of(std::size_t worker) const {
 
 void Crew::start(const Words& delete_self) const {
   const Seconds margin = record_.deadline - record_.stop_time();
+  Words staged;
+  for (const auto& [name, url] : record_.staged) staged.push_back(url);
   const Json common = {
       {"machine", record_.machines.size()},
       {"workers", record_.worker_count()},
       {"secrets", read_secrets(record_.secrets)},
       {"bucket", record_.bucket},
+      {"staged", staged},
+      {"restores", record_.machines.size() > 1 || record_.is_seeded},
+      {"is_rented", record_.is_rented()},
       {"delete_self", delete_self},
+      {"may_power_off", record_.order.api == Api::compute},
       // As a span, since the machine's clock may differ.
       {"seconds", record_.deadline != 0 ? Json(record_.stop_time() - now()) : Json()},
       {"grace", record_.is_rented() ? std::min(kLongestGrace, margin / 2) : kLongestGrace},
@@ -147,9 +157,7 @@ void Crew::stream(std::size_t worker, const Agent& agent,
 void Crew::remember(std::size_t worker, const JobState& state) const {
   const bool is_new_proof = !state.proof.empty() && record_.outcome.proof.empty();
   if (is_new_proof) record_.outcome.proof = state.proof;
-  // After a shutdown another machine goes on, and may save again.
-  const bool came_directly =
-      state.stage == "job" && !state.saved && !support::is_one_of(state.ending, {"", "shutdown"});
+  const bool came_directly = state.stage == "job" && !state.saved && !state.ending.empty();
   if (came_directly) record_.fetched_directly.insert(worker);
   if (is_new_proof || came_directly) record_.save();
 }

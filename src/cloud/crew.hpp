@@ -17,7 +17,7 @@ class Crew {
  public:
   Crew(Record& record, const Observer& observer) : record_(record), observer_(observer) {}
 
-  /// Sends the project, and what earlier machines left.
+  /// Sends the project, and without a bucket what earlier machines left.
   void upload() const;
   /// `delete_self` is the command with which the machine deletes itself once all is saved, if any.
   void start(const Words& delete_self) const;

@@ -80,8 +80,10 @@ Delivery deliver(const Mirror& mirror, const fs::path& results, const fs::path& 
   for (const Mirror& worker : mirror.all()) {
     for (const auto& [name, path] : worker.logs()) files[name_in(mirror, path)] = path;
     for (const auto& [name, path] : worker.outputs()) {
-      if (!name.starts_with("files/")) continue;
+      if (name.starts_with("checkpoints/") || name.starts_with(kCompileCache)) continue;
       files[name_in(mirror, path)] = path;
+      if (name == "outside/links.json") continue;
+      if (name.starts_with("outside/")) delivery.outside.push_back(name_in(mirror, path));
       ++delivery.files;
     }
   }

@@ -13,6 +13,8 @@ namespace tpuport::cloud {
 struct Delivery {
   std::size_t files = 0;
   std::size_t checkpoints = 0;
+  /// Those of the files that the job wrote outside its project.
+  std::vector<std::string> outside;
   /// Copies that took another name, because the user's own file had theirs.
   std::vector<std::string> renamed;
 };

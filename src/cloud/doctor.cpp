@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <re2/re2.h>
 
 #include <algorithm>
 #include <array>
@@ -23,25 +22,14 @@ constexpr const char* kTpuService = "tpu.googleapis.com";
 /// Each entry lists roles of which one is needed, the least first.
 std::vector<Words> needed_roles(Api api) {
   const Words to_act = {"roles/iam.serviceAccountUser", "roles/iam.serviceAccountActor"};
+  const Words to_save = {"roles/storage.admin"};
   if (is_on_compute(api))
-    return {{"roles/compute.instanceAdmin.v1", "roles/compute.admin"}, to_act};
+    return {{"roles/compute.instanceAdmin.v1", "roles/compute.admin"}, to_act, to_save};
   return {{"roles/tpu.admin"},
           to_act,
+          to_save,
           {"roles/compute.viewer", "roles/viewer", "roles/compute.instanceAdmin.v1",
            "roles/compute.admin"}};
-}
-
-/// The quota's limit in a zone, from its most specific entry; -1 for no limit.
-std::int64_t limit_in(const Json& quota, const std::string& zone) {
-  for (const Json& entry : quota.value("dimensionsInfos", Json::array())) {
-    const Json places = entry.value("applicableLocations", Json::array());
-    const auto is_here = [&](const Json& place) {
-      return place == zone || place == region_of(zone) || place == "global";
-    };
-    if (std::ranges::any_of(places, is_here))
-      return std::strtoll(text_at(entry, "/details/value").c_str(), nullptr, 10);
-  }
-  return 0;
 }
 
 class Examination {
@@ -127,38 +115,9 @@ class Examination {
     return check;
   }
 
-  [[nodiscard]] Check quota() const {
-    const fit::Slice slice = fit::parse_slice(order_.slice);
-    const bool on_compute = is_on_compute(order_.api);
-    const std::string service =
-        fmt::format("--service={}", on_compute ? kComputeService : kTpuService);
-    // The TPU API counts what a slice's name counts.
-    const int needed = slice.chip_count * (on_compute ? 1 : slice.chip->counted_per_chip);
-    Words open = order_.zones;
-    std::string binding;
-    for (const Json& quota : gcloud_.json({"quotas", "info", "list", service})) {
-      if (!is_relevant(text_at(quota, "/quotaId"), slice)) continue;
-      if (!open.empty()) binding = text_at(quota, "/quotaId");
-      std::erase_if(open, [&](const std::string& zone) {
-        const std::int64_t limit = limit_in(quota, zone);
-        return limit >= 0 && limit < needed;
-      });
-    }
-    const std::string what =
-        fmt::format("{} {}", fit::provisioning_name(order_.provisioning), order_.slice);
-    if (binding.empty()) return {.detail = fmt::format("no quota that names {} was found", what)};
-    if (!open.empty())
-      return {.health = Health::ok, .detail = fmt::format("{} in {}", what, fmt::join(open, ", "))};
-    const std::string& zone = order_.zones.front();
-    const bool is_zonal = support::to_lower(binding).contains("zone");
-    return {.health = Health::failed,
-            .detail = fmt::format("no {} in {}", what, fmt::join(order_.zones, ", ")),
-            .remedies = {gcloud_.line(
-                {"quotas", "preferences", "create", service, "--quota-id=" + binding,
-                 fmt::format("--preferred-value={}", needed),
-                 is_zonal ? "--dimensions=zone=" + zone : "--dimensions=region=" + region_of(zone),
-                 "--email=" + identity_.account})}};
-  }
+  [[nodiscard]] Check quota() const { return check_quota(identity_, order_); }
+  [[nodiscard]] Check firewall() const { return check_firewall(order_); }
+  [[nodiscard]] Check service_account() const { return check_service_account(order_).check; }
 
   [[nodiscard]] Check leftovers() const {
     const Inventory inventory = take_inventory(gcloud_, identity_.owner());
@@ -176,15 +135,6 @@ class Examination {
   }
 
  private:
-  /// Quotas are found by the words in their IDs, which follow no one pattern.
-  [[nodiscard]] bool is_relevant(const std::string& quota, const fit::Slice& slice) const {
-    const std::string id = support::to_lower(quota);
-    const std::string_view chip = slice.chip->name == "v5e" ? "litepod" : slice.chip->name;
-    return id.contains("tpu") && id.contains(chip) &&
-           !RE2::PartialMatch(id, "serving|reserved|committed") &&
-           id.contains("preemptible") == (order_.provisioning != fit::Provisioning::on_demand);
-  }
-
   const Identity& identity_;
   const Order& order_;
   Gcloud gcloud_;
@@ -193,12 +143,16 @@ class Examination {
 
 }  // namespace
 
-std::vector<Check> examine_project(const Identity& identity, const Order& order) {
+std::vector<Check> examine_project(const Identity& identity, Order order) {
   using Step = std::pair<const char*, Check (Examination::*)() const>;
-  constexpr std::array kSteps = {
-      Step{"billing", &Examination::billing}, Step{"apis", &Examination::apis},
-      Step{"roles", &Examination::roles}, Step{"quota", &Examination::quota},
-      Step{"leftovers", &Examination::leftovers}};
+  constexpr std::array kSteps = {Step{"billing", &Examination::billing},
+                                 Step{"apis", &Examination::apis},
+                                 Step{"roles", &Examination::roles},
+                                 Step{"quota", &Examination::quota},
+                                 Step{"firewall", &Examination::firewall},
+                                 Step{"service-account", &Examination::service_account},
+                                 Step{"leftovers", &Examination::leftovers}};
+  order.project = identity.project;
   Examination examination(identity, order);
   std::vector<Check> checks = {examination.project()};
   if (checks[0].health == Health::failed) return checks;
@@ -209,6 +163,8 @@ std::vector<Check> examine_project(const Identity& identity, const Order& order)
       check = (examination.*kSteps[i].second)();
     } catch (const Refusal& refusal) {
       check.detail = refusal.what();
+      if (refusal.reason() == Reason::outdated)
+        check.remedies = {{"gcloud", "components", "update"}};
     }
     check.name = kSteps[i].first;
   };

@@ -21,7 +21,29 @@ struct Check {
   std::vector<Words> remedies;
 };
 
+/// Whether some zone has every quota that the order needs. Each of these three throws a Refusal if
+/// Google does not tell.
+Check check_quota(const Identity& identity, const Order& order);
+
+/// Whether the network lets SSH in.
+Check check_firewall(const Order& order);
+
+/// What the machine's service account may do, by the project's policy.
+struct MachineRights {
+  /// Fails if the machine could not delete itself.
+  Check check;
+  /// Empty if not even that is known.
+  std::string account;
+  bool has_storage = false;
+  bool has_tpu_api = false;
+};
+
+MachineRights check_service_account(const Order& order);
+
+/// Whether the account may write to a bucket of the user's own, by the bucket's policy.
+Check check_bucket_rights(const Order& order, const std::string& account, const std::string& url);
+
 /// The checks that ask Google, for a user who is logged in and a project with a plausible ID.
-std::vector<Check> examine_project(const Identity& identity, const Order& order);
+std::vector<Check> examine_project(const Identity& identity, Order order);
 
 }  // namespace tpuport::cloud

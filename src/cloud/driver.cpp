@@ -4,6 +4,7 @@
 
 #include "cloud/bucket.hpp"
 #include "cloud/crew.hpp"
+#include "cloud/staging.hpp"
 #include "cloud/vigil.hpp"
 
 namespace tpuport::cloud {
@@ -30,7 +31,15 @@ class Driver {
       return pursue();
     } catch (const Interrupted& interruption) {
       if (is_ending()) throw;
-      if (!interruption.asks_to_stop() && can_go_on_alone()) return {};
+      const Interruption kind = interruption.kind();
+      const bool may_leave = kind == Interruption::hang_up ||
+                             (kind == Interruption::termination && goal_ != Goal::finish_or_stop);
+      if (may_leave && can_go_on_alone()) return {};
+      if (kind == Interruption::hang_up) {
+        // Without a terminal it gets the job started, and stays if nothing else keeps the output.
+        if (keeps_output()) goal_ = Goal::detach;
+        return drive();
+      }
       observer_.warn(
           record_.is_rented()
               ? "stopping the job and deleting the TPU; another Ctrl-C would leave it running"
@@ -42,9 +51,12 @@ class Driver {
 
  private:
   [[nodiscard]] bool is_ending() const { return goal_ == Goal::stop || goal_ == Goal::discard; }
+  [[nodiscard]] bool keeps_output() const {
+    return !record_.is_rented() || !record_.bucket.empty();
+  }
+  /// Not until every worker has answered is it sure that the start arrived.
   [[nodiscard]] bool can_go_on_alone() const {
-    return record_.has_job() && record_.outcome.ending.empty() &&
-           (!record_.is_rented() || !record_.bucket.empty());
+    return is_started_ && record_.has_job() && record_.outcome.ending.empty() && keeps_output();
   }
 
   Delivery pursue() {
@@ -70,9 +82,10 @@ class Driver {
                       "run, and with --discard it gives the results up.",
                       record_.name, error.next_step()));
     }
+    const bool has_work = record_.has_work();
     try {
       // After a preemption the run stays open, so that it can be attached again.
-      if (record_.preemptions > 0) {
+      if (has_work) {
         give_back();
       } else {
         record_.end({.ending = "failed", .cause = error.what()});
@@ -83,7 +96,7 @@ class Driver {
     } catch (const support::Error& second) {
       observer_.warn(fmt::format("{} `tpuport down {}` tries again.", second.what(), record_.name));
     }
-    if (record_.preemptions == 0) throw support::Error(error.what(), error.next_step());
+    if (!has_work) throw support::Error(error.what(), error.next_step());
     throw support::Error(
         error.what(),
         fmt::format("{} Then `tpuport run --attach {}` goes on from the last checkpoint.",
@@ -110,6 +123,11 @@ class Driver {
   void get_machine() {
     read_secrets(record_.secrets);
     vigil_.reset();
+    is_started_ = false;
+    if (!record_.bucket.empty()) {
+      stage_outputs(record_, mirror_);
+      stage_data(record_, observer_);
+    }
     if (!record_.is_rented()) {
       record_.machines.push_back(
           {.asked = now(), .ready = now(), .workers = workers_of_host(record_.host)});
@@ -132,11 +150,13 @@ class Driver {
 
   void launch() {
     read_secrets(record_.secrets);
+    follow_machine(record_, observer_);
     crew_.upload();
     has_connected_ = true;
     observer_.progress("uploaded the project");
     const bool acts_alone = !record_.bucket.empty();
     crew_.start(acts_alone ? rental_.delete_line(record_.machine()->place) : Words());
+    is_started_ = true;
   }
 
   /// A lost connection is the caller's to mend; what else goes wrong in a copy is tried again.
@@ -158,7 +178,11 @@ class Driver {
 
   void follow() {
     const JobState state = with_retries([&] {
-      return crew_.follow({.leaves = goal_ == Goal::detach, .on_contact = [&] { vigil_.reset(); }});
+      const bool is_by_hand = record_.job.words.empty() && !is_ending();
+      return crew_.follow({.leaves = goal_ == Goal::detach || is_by_hand, .on_contact = [&] {
+                             vigil_.reset();
+                             is_started_ = true;
+                           }});
     });
     const bool is_set_up = state.ending == "finished" && record_.job.words.empty();
     if (state.stage.empty()) {
@@ -168,6 +192,14 @@ class Driver {
       is_left_running_ = true;
     } else if (state.ending == "shutdown" && record_.is_rented()) {
       vigil_.see_out(is_ending());
+    } else if (state.rebooted && record_.is_rented() && !is_ending()) {
+      observer_.warn(
+          "the machine restarted; the job goes on from its last checkpoint, on a new TPU");
+      ++record_.preemptions;
+      rental_.release();
+    } else if (state.ending == "deadline" && !is_ending() && record_.was_extended()) {
+      observer_.progress(kExtended);
+      rental_.release();
     } else {
       record_.end(state);
     }
@@ -194,7 +226,7 @@ class Driver {
     } catch (const support::Error&) {
       undeleted = std::current_exception();
     }
-    if (!record_.bucket.empty() && !record_.machines.empty() && goal_ != Goal::discard)
+    if (!record_.bucket.empty() && record_.has_work() && goal_ != Goal::discard)
       with_retries([&] { download_bucket(record_, mirror_); });
     Delivery delivery = deliver_results(record_, mirror_);
     if (undeleted) std::rethrow_exception(undeleted);
@@ -202,7 +234,7 @@ class Driver {
     record_.closed = now();
     record_.save();
     mirror_.empty();
-    for (const char* name : {"code", "cargo.json", "key", "preview"})
+    for (const char* name : {"code", "cargo.json", "key", "preview", "staging"})
       fs::remove_all(record_.folder() / name);
     return delivery;
   }
@@ -215,6 +247,7 @@ class Driver {
   Crew crew_;
   Mirror mirror_;
   bool has_connected_ = false;
+  std::atomic<bool> is_started_ = false;
   bool is_left_running_ = false;
 };
 

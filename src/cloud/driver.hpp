@@ -14,6 +14,8 @@ namespace tpuport::cloud {
 enum class Goal : std::uint8_t {
   /// Sees the job through, on new machines if need be.
   finish,
+  /// The same, but SIGTERM stops the job, where it would leave it running.
+  finish_or_stop,
   /// Returns once the script is running.
   detach,
   /// Stops the job, fetches its output, and only then deletes the machine.

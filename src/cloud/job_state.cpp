@@ -15,7 +15,8 @@ std::ptrdiff_t progress_of(const JobState& state) {
 
 /// Least for the worker that explains the others. A shutdown does, even if a peer noticed it first.
 auto blame_order(const JobState& state) {
-  return std::tuple(!state.has_gone_wrong(), state.ending != "shutdown", state.ended);
+  return std::tuple(!state.has_gone_wrong(), state.ending != "shutdown" && !state.rebooted,
+                    state.ended);
 }
 
 }  // namespace
@@ -25,7 +26,8 @@ JobState read_job_state(const Json& document) {
                     .ending = text_at(document, "/ending"),
                     .cause = text_at(document, "/cause"),
                     .proof = text_at(document, "/proof"),
-                    .saved = text_at(document, "/saved") == "true"};
+                    .saved = text_at(document, "/saved") == "true",
+                    .rebooted = text_at(document, "/rebooted") == "true"};
   if (document.contains("exit_code") && document["exit_code"].is_number_integer())
     state.exit_code = document["exit_code"].get<int>();
   if (document.contains("ended") && document["ended"].is_number()) state.ended = document["ended"];

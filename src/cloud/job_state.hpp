@@ -22,6 +22,8 @@ struct JobState {
   std::string proof;
   /// Whether everything is in the bucket.
   bool saved = false;
+  /// Whether it was lost because the machine started again, as Google has one do after a fault.
+  bool rebooted = false;
   /// When it ended, by the machine's clock; 0 if that is not known.
   double ended = 0;
   /// Of several workers, the one on which it first went wrong.

@@ -25,7 +25,7 @@ bool is_output_name(std::string_view name) {
   const auto is_odd = [](std::string_view part) {
     return support::is_one_of(part, {"", ".", ".."});
   };
-  return parts.size() > 1 && support::is_one_of(parts[0], {"files", "checkpoints"}) &&
+  return parts.size() > 1 && support::is_one_of(parts[0], {"files", "outside", "checkpoints"}) &&
          std::ranges::none_of(parts, is_odd) && !name.contains('\0');
 }
 
@@ -99,6 +99,7 @@ Mirror mirror_of(const Record& record) {
 Mirror Mirror::of_worker(std::size_t worker) const {
   Mirror mirror(top_);
   mirror.folder_ = support::absolute_path(top_ / prefix_of_worker(worker));
+  mirror.worker_ = worker;
   return mirror;
 }
 
@@ -145,7 +146,7 @@ fs::path Mirror::log(std::size_t machine) const {
 }
 
 Files Mirror::outputs() const {
-  return files_under(folder_, {"files", "checkpoints"});
+  return files_under(folder_, {"files", "outside", "checkpoints"});
 }
 
 Files Mirror::logs() const {
@@ -220,7 +221,7 @@ void Mirror::keep_only(const Json& checkpoints) const {
 
 void Mirror::empty() const {
   for (const Mirror& mirror : all()) {
-    for (const char* name : {"files", "checkpoints", kPartial})
+    for (const char* name : {"files", "outside", "checkpoints", kPartial})
       fs::remove_all(mirror.folder_ / name);
   }
 }

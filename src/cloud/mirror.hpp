@@ -20,7 +20,10 @@ std::string prefix_of_worker(std::size_t worker);
 /// Of a name below checkpoints/: false for the script's own files that anydevice keeps there.
 bool is_checkpoint(std::string_view name);
 
-/// Holds files/, checkpoints/ and logs/ of one worker, as the machine and the bucket do.
+/// Compiled programs, which are kept for the next machine and are no result.
+inline constexpr std::string_view kCompileCache = "outside/home/.cache/tpuport/";
+
+/// Holds files/, outside/, checkpoints/ and logs/ of one worker, as the machine and the bucket do.
 class Mirror {
  public:
   explicit Mirror(std::filesystem::path folder) : top_(folder), folder_(std::move(folder)) {}
@@ -29,6 +32,7 @@ class Mirror {
   /// Of each worker that has left anything, and of the first.
   [[nodiscard]] std::vector<Mirror> all() const;
 
+  [[nodiscard]] std::size_t worker() const { return worker_; }
   [[nodiscard]] const std::filesystem::path& folder() const { return folder_; }
   [[nodiscard]] std::filesystem::path log(std::size_t machine) const;
 
@@ -62,6 +66,7 @@ class Mirror {
   /// The folder of the first worker.
   std::filesystem::path top_;
   std::filesystem::path folder_;
+  std::size_t worker_ = 0;
   Json file_header_;
   support::Descriptor file_;
 };

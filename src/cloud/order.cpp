@@ -33,6 +33,9 @@ constexpr auto kOffers = std::to_array<Offer>({
     {"tpu7x", "tpu7x-standard", "ubuntu-accel-2404-amd64-tpu-tpu7x", "", "us-central1-c"},
 });
 
+/// The one that offers v5e by flex-start.
+constexpr std::string_view kFlexZone = "us-west4-a";
+constexpr int kNodeDiskGb = 100;
 /// In a slice of several hosts, on every generation.
 constexpr int kChipsPerHost = 4;
 /// Each has a connection and a thread here.
@@ -63,8 +66,8 @@ std::size_t host_count(const fit::Slice& slice) {
 
 Api usual_api(const fit::Slice& slice, Provisioning provisioning) {
   const Offer& offer = offer_of(slice);
-  const bool keeps_deadline = slice.is_one_host() || provisioning == Provisioning::flex_start;
-  if (!offer.machine_family.empty() && (keeps_deadline || offer.runtime_version.empty()))
+  const bool is_usual = slice.is_one_host() || provisioning == Provisioning::flex_start;
+  if (!offer.machine_family.empty() && (is_usual || offer.runtime_version.empty()))
     return Api::compute;
   return provisioning == Provisioning::flex_start ? Api::queued : Api::tpu_vm;
 }
@@ -83,8 +86,8 @@ void complete(Order& order) {
           "Leave out --route.");
   require(order.api != Api::tpu_vm || order.provisioning != Provisioning::flex_start,
           "on the TPU API, flex-start needs a queued resource", "Pass --route queued.");
-  require(on_compute || !order.iap, "--iap works only on Compute Engine",
-          "Pass --route compute, with a chip that it has, such as v6e.");
+  require(order.reservation.empty() || !order.zones.empty(), "a reservation lies in one zone",
+          "Name that with --zone.");
   require(order.disk_gb >= 20 && order.disk_gb <= 65'536,
           fmt::format("--disk-gb is {}", order.disk_gb), "Give a number from 20 to 65536.");
   for (const std::string& zone : order.zones) {
@@ -97,7 +100,29 @@ void complete(Order& order) {
   if (order.zones.empty()) {
     for (const std::string_view zone : support::split_words(offer.zones))
       order.zones.emplace_back(zone);
+    if (order.provisioning == Provisioning::flex_start)
+      std::ranges::stable_partition(order.zones, [](auto& zone) { return zone == kFlexZone; });
   }
+}
+
+std::optional<Order> on_tpu_api(Order order) {
+  const Offer& offer = offer_of(fit::parse_slice(order.slice));
+  const bool is_plain = order.runtime == offer.image_family && order.reservation.empty() &&
+                        order.provisioning != Provisioning::flex_start;
+  if (order.api != Api::compute || !is_plain || offer.runtime_version.empty()) return std::nullopt;
+  order.api = Api::tpu_vm;
+  order.runtime = offer.runtime_version;
+  order.falls_back = false;
+  return order;
+}
+
+bool keeps_deadline(const Order& order) {
+  return order.api == Api::compute ||
+         (order.api == Api::group && order.provisioning != Provisioning::spot);
+}
+
+int disk_size(const Order& order) {
+  return is_on_compute(order.api) ? order.disk_gb : kNodeDiskGb;
 }
 
 std::string machine_type(const Order& order) {

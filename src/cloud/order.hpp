@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,7 +14,7 @@
 namespace tpuport::cloud {
 
 /// The ways to a TPU: an instance or a group of them on Compute Engine, and a node or a queued
-/// resource on the TPU API. Google deletes only the first at a deadline.
+/// resource on the TPU API.
 enum class Api : std::uint8_t { compute, group, tpu_vm, queued };
 
 inline constexpr std::array kApis = {Api::compute, Api::group, Api::tpu_vm, Api::queued};
@@ -45,6 +46,9 @@ struct Order {
   bool os_login = false;
   /// Whether to try the zones again and again when none has capacity.
   bool waits = false;
+  std::string reservation;
+  /// Whether to ask the TPU API, which has quotas of its own, if Compute Engine has none.
+  bool falls_back = false;
 };
 
 std::size_t host_count(const fit::Slice& slice);
@@ -55,6 +59,15 @@ Api usual_api(const fit::Slice& slice, fit::Provisioning provisioning);
 /// Fills in the zones and the runtime, makes a group of an instance for several hosts, and throws
 /// if Google does not offer this.
 void complete(Order& order);
+
+/// The same order on the TPU API, if that can fill it.
+std::optional<Order> on_tpu_api(Order order);
+
+/// Whether Google deletes the machine when its time is up.
+bool keeps_deadline(const Order& order);
+
+/// The size of each host's disk, in GB.
+int disk_size(const Order& order);
 
 /// On Compute Engine, such as "ct6e-standard-1t"; on the TPU API, such as "v5litepod-1".
 std::string machine_type(const Order& order);

@@ -29,11 +29,39 @@ void write_versioned(const fs::path& path, Json document) {
   support::write_file(path, document.dump(1) + '\n');
 }
 
+/// The first records of this version lack the fields that came later.
+void add_later_fields(Json& run) {
+  const Seconds deadline = run.at("deadline");
+  const Seconds allowed = deadline == 0 ? 0 : deadline - run.at("began").get<Seconds>();
+  const auto add = [](Json& object, const Json& fields) {
+    for (const auto& [name, value] : fields.items()) object.emplace(name, value);
+  };
+  add(run, {{"allowed", allowed},
+            {"bucket_region", ""},
+            {"owns_bucket", false},
+            {"grantee", ""},
+            {"staged", Json::object()},
+            {"is_seeded", false}});
+  add(run.at("order"), {{"reservation", ""}, {"falls_back", false}});
+  for (Json& machine : run.at("machines"))
+    add(machine, {{"deadline", deadline}, {"allowed", allowed}});
+}
+
+void read_extension(Record& record) {
+  if (const fs::path path = record.folder() / "allowed"; fs::exists(path)) {
+    const Seconds stored = std::strtoll(support::read_file(path).c_str(), nullptr, 10);
+    record.allowed = std::max(record.allowed, stored);
+  }
+}
+
 template <typename Value>
-Value read_versioned(const fs::path& path) {
+Value read_versioned(const fs::path& path, void (*complete)(Json&) = nullptr) {
   try {
-    const Json document = Json::parse(support::read_file(path));
-    if (document.at("version") == kVersion) return document.get<Value>();
+    Json document = Json::parse(support::read_file(path));
+    if (document.at("version") == kVersion) {
+      if (complete != nullptr) complete(document);
+      return document.get<Value>();
+    }
   } catch (const Json::exception&) {
     throw support::Error(fmt::format("{} is damaged", path.string()),
                          "`tpuport down --all` finds the run's TPU without it.");
@@ -52,6 +80,10 @@ const Machine* Record::machine() const {
   return machines.empty() || machines.back().gone != 0 ? nullptr : &machines.back();
 }
 
+bool Record::has_work() const {
+  return std::ranges::any_of(machines, &Machine::has_job);
+}
+
 std::size_t Record::worker_count() const {
   std::size_t count = 1;
   for (const Machine& machine : machines) count = std::max(count, machine.workers.size());
@@ -59,7 +91,7 @@ std::size_t Record::worker_count() const {
 }
 
 Seconds Record::stop_time() const {
-  return deadline - std::min(kLongestMargin, (deadline - began) / 10);
+  return deadline - std::min(kLongestMargin, allowed / 10);
 }
 
 Seconds Record::machine_seconds() const {
@@ -68,7 +100,7 @@ Seconds Record::machine_seconds() const {
     if (machine.ready == 0) continue;
     Seconds end = machine.gone != 0 ? machine.gone : now();
     // One that vanished while nobody looked went at the deadline, if not before.
-    if (is_rented() && order.api == Api::compute) end = std::min(end, deadline);
+    if (is_rented() && order.api == Api::compute) end = std::min(end, machine.deadline);
     total += std::max<Seconds>(0, end - machine.ready);
   }
   return total;
@@ -85,6 +117,16 @@ fs::path Record::folder() const {
 
 void Record::save() const {
   write_versioned(folder() / "run.json", *this);
+}
+
+void Record::extend(Seconds more) {
+  allowed += more;
+  support::write_file(folder() / "allowed", std::to_string(allowed));
+}
+
+bool Record::was_extended() {
+  read_extension(*this);
+  return is_rented() && !machines.empty() && allowed > machines.back().allowed;
 }
 
 void Record::end(JobState state) {
@@ -115,8 +157,9 @@ fs::path state_directory() {
 std::optional<Record> load_record(const std::string& name) {
   const fs::path path = runs_folder() / name / "run.json";
   if (!RE2::FullMatch(name, "[a-z0-9-]{1,63}") || !fs::exists(path)) return std::nullopt;
-  auto record = read_versioned<Record>(path);
+  auto record = read_versioned<Record>(path, add_later_fields);
   record.name = name;
+  read_extension(record);
   return record;
 }
 

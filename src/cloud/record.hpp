@@ -4,6 +4,7 @@
 // format.
 
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -31,12 +32,18 @@ struct Machine {
   std::string user;
   /// Set before the job is started, so it means "may have started".
   bool has_job = false;
+  /// When its time is up, and the run's `allowed` from which that was worked out.
+  Seconds deadline = 0;
+  Seconds allowed = 0;
 };
 
 struct Record {
   std::string name;
   Seconds began = 0;
-  /// 0 for none, which only a machine of the user's may have.
+  /// The time that all its machines may run together. 0 for no limit, which only a machine of the
+  /// user's may have.
+  Seconds allowed = 0;
+  /// Of the present machine, or of the wait for one; 0 for none.
   Seconds deadline = 0;
   /// The value of --on. If it is empty, the machines are rented by `order`.
   std::string host;
@@ -45,6 +52,16 @@ struct Record {
   double per_hour = 0;
   /// gs://BUCKET/tpuport/NAME, or empty.
   std::string bucket;
+  /// Empty if it is not known, or not one region.
+  std::string bucket_region;
+  /// Whether the bucket is one of tpuport's, so that the run may move to another region's.
+  bool owns_bucket = false;
+  /// The service account that must be given rights on such a bucket, if any.
+  std::string grantee;
+  /// The URL of each large file or folder of the upload, by its name on the machine.
+  std::map<std::string, std::string> staged;
+  /// Whether it starts from another run's results.
+  bool is_seeded = false;
   Job job;
   /// Only the names. Their values are never stored.
   std::vector<std::string> secrets;
@@ -53,7 +70,7 @@ struct Record {
   std::vector<Machine> machines;
   int preemptions = 0;
   JobState outcome;
-  /// The workers that could not save to the bucket, and whose output came from them instead.
+  /// The workers whose output is newer here than in the bucket.
   std::set<std::size_t> fetched_directly;
   /// When no machine was left and the results had been delivered.
   Seconds closed = 0;
@@ -63,11 +80,14 @@ struct Record {
   [[nodiscard]] Machine* machine();
   [[nodiscard]] const Machine* machine() const;
   [[nodiscard]] bool has_job() const { return machine() != nullptr && machine()->has_job; }
+  /// Whether any of its machines got as far as the job.
+  [[nodiscard]] bool has_work() const;
   /// Of each of its machines; 1 until one was reached.
   [[nodiscard]] std::size_t worker_count() const;
   /// When the job is stopped, so that its results can be copied before the deadline.
   [[nodiscard]] Seconds stop_time() const;
   [[nodiscard]] Seconds machine_seconds() const;
+  [[nodiscard]] Seconds time_left() const { return allowed - machine_seconds(); }
   /// An estimate; none without a price.
   [[nodiscard]] std::optional<double> spend() const;
 
@@ -75,6 +95,10 @@ struct Record {
   /// `tpuport down` creates it to have the process that holds the run end it.
   [[nodiscard]] std::filesystem::path stop_file() const { return folder() / "stop"; }
   void save() const;
+  /// Raises `allowed`. It needs no lock: whoever holds that finds out by `was_extended`.
+  void extend(Seconds more);
+  /// Whether it has been given more time than its last machine was made for.
+  [[nodiscard]] bool was_extended();
   /// Sets the outcome, keeping an earlier proof, and saves.
   void end(JobState state);
 };

@@ -23,6 +23,8 @@ constexpr auto kClasses = std::to_array<Class>({
     {Reason::login, "gcloud is not logged in",
      "active account selected|problem refreshing your current auth|Reauthentication|"
      "UNAUTHENTICATED|invalid authentication credentials"},
+    {Reason::outdated, "gcloud is too old, or lacks a component",
+     "unrecognized arguments|Invalid choice: |do not currently have this command group"},
     {Reason::billing, "billing is not enabled",
      "BILLING_NOT_FOUND|BILLING_DISABLED|(?i:billing (?:must|to) be enabled|billing account for)"},
     {Reason::api_off, "an API is not enabled",
@@ -34,7 +36,8 @@ constexpr auto kClasses = std::to_array<Class>({
      "(?i)no more capacity|insufficient (?:reserved )?capacity|RESOURCE_POOL_EXHAUSTED|"
      "does not have enough resources|stockout"},
     {Reason::quota, "no quota",
-     "QUOTA_EXCEEDED|Quota (?:limit )?\\\\?'[^']+' (?:has|exceeded|exhausted)"},
+     "QUOTA_EXCEEDED|Quota (?:limit )?\\\\?'[^']+' (?:has|exceeded|exhausted)|"
+     "reached [A-Z_]+ limit"},
     {Reason::preempted, "preempted while it was created",
      "state \"?PREEMPTED|UNSUPPORTED_OPERATION"},
     {Reason::bad_runtime, "the runtime or image is not valid",
@@ -84,6 +87,9 @@ std::string remedy(Reason reason, const std::string& wording, std::string_view p
   switch (reason) {
     case Reason::login:
       return "Run `gcloud auth login`.";
+    case Reason::outdated:
+      return "Run `gcloud components update`: tpuport needs release 579 or later, and for some "
+             "options of the TPU API, `gcloud components install alpha`.";
     case Reason::billing:
       return fmt::format(
           "Run `gcloud billing projects link {} --billing-account=ID`; `gcloud billing accounts "
@@ -118,8 +124,9 @@ Refusal::Refusal(Reason reason, std::string wording, std::string_view project)
 
 QuotaScope Refusal::quota_scope() const {
   if (RE2::PartialMatch(wording_, "globally|ALL.REGIONS")) return QuotaScope::project;
-  return RE2::PartialMatch(wording_, "in region|PerRegion|-region") ? QuotaScope::region
-                                                                    : QuotaScope::zone;
+  return RE2::PartialMatch(wording_, "in region|PerRegion|-region|IN_USE_ADDRESSES")
+             ? QuotaScope::region
+             : QuotaScope::zone;
 }
 
 std::string_view reason_name(Reason reason) {

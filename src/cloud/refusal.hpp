@@ -25,6 +25,8 @@ enum class Reason : std::uint8_t {
   exists,
   missing,
   login,
+  /// This gcloud does not know a command or an option.
+  outdated,
   /// No answer, or a server error: the request may still have taken effect.
   unreachable,
   other,

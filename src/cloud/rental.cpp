@@ -17,25 +17,27 @@ constexpr Seconds kLongestQueue = 1800;
 constexpr int kTriesWithoutAnswer = 3;
 constexpr int kPollsBetweenRounds = 12;
 constexpr int kPollsForHostKeys = 24;
+constexpr int kPollsForFailure = 60;
 
 bool is_among(Reason reason, std::initializer_list<Reason> reasons) {
   return std::ranges::count(reasons, reason) > 0;
 }
 
 bool may_pass(Reason reason) {
-  return is_among(reason, {Reason::capacity, Reason::preempted});
+  return is_among(reason, {Reason::capacity, Reason::preempted, Reason::unreachable});
 }
 
-bool is_about_the_zone(Reason reason) {
-  return may_pass(reason) ||
-         is_among(reason, {Reason::quota, Reason::zone_closed, Reason::bad_type});
+/// Zones differ in more ways than Google documents, so only these end the search.
+bool holds_everywhere(Reason reason) {
+  using enum Reason;
+  return is_among(reason, {login, billing, api_off, permission, bad_runtime, exists, outdated});
 }
 
 /// Whether the create itself was turned down. A missing right to read can come after it succeeded.
 bool made_nothing(const Refusal& refusal) {
   using enum Reason;
   if (refusal.reason() == permission) return !refusal.wording().contains(".get");
-  return is_among(refusal.reason(), {zone_closed, bad_type, api_off, billing});
+  return is_among(refusal.reason(), {zone_closed, bad_type, api_off, billing, outdated});
 }
 
 /// Whether a refusal in one zone rules out another for good.
@@ -74,7 +76,11 @@ Rental::Rental(Record& record, const Observer& observer)
       route_(make_route(record.order.api, gcloud_)) {}
 
 bool Rental::acquire() {
+  // The wait is not counted, but may not be longer than the time that is left.
+  record_.deadline = now() + record_.time_left();
   Words open = record_.order.zones;
+  std::ranges::stable_partition(
+      open, [&](const std::string& zone) { return region_of(zone) == record_.bucket_region; });
   while (now() < record_.stop_time()) {
     Words reasons;
     bool lacks_quota = false;
@@ -88,7 +94,8 @@ bool Rental::acquire() {
       std::erase_if(open, [&](const auto& other) { return rules_out(*refusal, zone, other); });
     }
     // After a preemption nobody may be watching, and there is work to lose.
-    if (open.empty() || !(record_.order.waits || record_.preemptions > 0)) {
+    if (open.empty() || !(record_.order.waits || record_.has_work())) {
+      if (lacks_quota && fall_back()) return acquire();
       throw support::Error(
           fmt::format("no zone gave a {}\n  {}", record_.order.slice, fmt::join(reasons, "\n  ")),
           lacks_quota
@@ -101,12 +108,28 @@ bool Rental::acquire() {
   return false;
 }
 
+bool Rental::fall_back() {
+  const auto other = on_tpu_api(record_.order);
+  if (!record_.order.falls_back || !other || !record_.machines.empty()) return false;
+  observer_.warn(
+      "Compute Engine has no quota, so the TPU API is asked. There a watchdog on the machine keeps "
+      "the deadline, and Google does not");
+  record_.order = *other;
+  route_ = make_route(other->api, gcloud_);
+  return true;
+}
+
 std::optional<Refusal> Rental::try_zone(const std::string& zone) {
   const Blueprint plan = blueprint(zone);
   const std::string key = support::read_file(public_key_of(record_));
   support::write_file(plan.keys_file, fmt::format("{}:{}", kUserName, key));
-  support::write_file(plan.startup_file, watchdog_script(delete_line(plan.place), plan.deadline));
-  record_.machines.push_back({.place = plan.place, .asked = now()});
+  const bool ends_with_job = !record_.bucket.empty() && !record_.job.words.empty();
+  support::write_file(plan.startup_file,
+                      watchdog_script(delete_line(plan.place), plan, ends_with_job));
+  record_.machines.push_back({.place = plan.place,
+                              .asked = now(),
+                              .deadline = now() + plan.duration,
+                              .allowed = record_.allowed});
   record_.save();
 
   observer_.progress(fmt::format("creating {} in {}", plan.place.name, zone));
@@ -115,7 +138,7 @@ std::optional<Refusal> Rental::try_zone(const std::string& zone) {
     await_machine();
     return std::nullopt;
   } catch (const Refusal& refusal) {
-    if (!clear_after(refusal) || !is_about_the_zone(refusal.reason())) throw;
+    if (!clear_after(refusal) || holds_everywhere(refusal.reason())) throw;
     return refusal;
   }
 }
@@ -163,8 +186,12 @@ bool Rental::clear_after(const Refusal& refusal) {
 
 void Rental::await_machine() {
   const Seconds limit = patience();
+  int polls_for_failure = 0;
   for (std::string last_state;; pause()) {
     const auto sighting = look();
+    // A request that fails passes through this state, and only then says why.
+    if (sighting && sighting->state == "SUSPENDING" && ++polls_for_failure < kPollsForFailure)
+      continue;
     if (!sighting || sighting->condition == Condition::dead) {
       const bool says_why = sighting && !sighting->failure.empty();
       throw Refusal(says_why ? sighting->failure : "It went into state PREEMPTED, or vanished.",
@@ -181,17 +208,23 @@ void Rental::await_machine() {
   }
 }
 
-void Rental::learn_access(const Sighting& sighting) {
+void Rental::learn_access(Sighting sighting) {
   Machine& machine = record_.machines.back();
   const bool was_queued = record_.order.api == Api::queued ||
                           record_.order.provisioning == fit::Provisioning::flex_start;
-  if (machine.ready == 0) machine.ready = was_queued ? now() : machine.asked;
+  if (machine.ready == 0) {
+    const Seconds started = sighting.started != 0 ? std::min(sighting.started, now()) : now();
+    machine.ready = was_queued ? std::max(started, machine.asked) : machine.asked;
+    machine.deadline += machine.ready - machine.asked;
+  }
+  record_.deadline = machine.deadline;
   record_.save();
   if (record_.order.api == Api::compute && !sighting.expires) {
     throw support::Error(fmt::format("Google made {} without its deadline", machine.place.name),
                          "Please report this. Until then, --route tpu-vm has a watchdog instead.");
   }
 
+  if (record_.order.iap) route_->name_instances(sighting);
   pin_keys(sighting);
   machine.user = login_name();
   machine.workers = sighting.workers;
@@ -227,12 +260,13 @@ std::optional<Sighting> Rental::look() const {
   return patiently([&] { return route_->describe(record_.machines.back().place); });
 }
 
-bool Rental::was_reclaimed() const {
+std::optional<Seconds> Rental::reclaimed_at() const {
   try {
-    return patiently([&] { return route_->was_reclaimed(record_.machines.back().place); });
+    return patiently([&] { return route_->reclaimed_at(record_.machines.back().place); });
   } catch (const Refusal& refusal) {
     if (refusal.reason() != Reason::permission) throw;
-    return record_.order.provisioning == fit::Provisioning::spot;
+    if (record_.order.provisioning != fit::Provisioning::spot) return std::nullopt;
+    return now();
   }
 }
 
@@ -265,11 +299,10 @@ Blueprint Rental::blueprint(const std::string& zone) const {
   return {.order = record_.order,
           .place = {zone, fmt::format("tpuport-{}-{}", record_.name, record_.machines.size() + 1)},
           .run = record_.name,
-          .deadline = record_.deadline,
+          .duration = record_.time_left(),
           .patience = patience(),
           .keys_file = record_.folder() / "ssh-keys",
-          .startup_file = record_.folder() / "watchdog.sh",
-          .acts_alone = !record_.bucket.empty()};
+          .startup_file = record_.folder() / "watchdog.sh"};
 }
 
 std::vector<Words> Rental::lines(const Blueprint& blueprint) const {

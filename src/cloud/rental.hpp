@@ -22,7 +22,7 @@ class Rental {
 
   /// What Google says of the present machine.
   [[nodiscard]] std::optional<Sighting> look() const;
-  [[nodiscard]] bool was_reclaimed() const;
+  [[nodiscard]] std::optional<Seconds> reclaimed_at() const;
 
   /// Deletes the present machine, if there is one, and confirms that it is gone.
   void release();
@@ -36,12 +36,14 @@ class Rental {
   [[nodiscard]] Words delete_line(const Place& place) const;
 
  private:
+  /// Gives false if the order allows no other route.
+  bool fall_back();
   /// The refusal, if another zone may do better.
   std::optional<Refusal> try_zone(const std::string& zone);
   void create(const Blueprint& blueprint);
   /// Gives false if it cannot be told whether a machine was left.
   bool clear_after(const Refusal& refusal);
-  void learn_access(const Sighting& sighting);
+  void learn_access(Sighting sighting);
   void pin_keys(const Sighting& sighting) const;
   [[nodiscard]] std::string login_name() const;
   [[nodiscard]] Seconds patience() const;

@@ -2,6 +2,7 @@
 #include <re2/re2.h>
 
 #include <algorithm>
+#include <ctime>
 #include <nlohmann/json.hpp>
 
 #include "cloud/refusal.hpp"
@@ -13,6 +14,8 @@ namespace {
 
 /// A machine that is being created or repaired refuses deletion for a while.
 constexpr int kDeleteTries = 12;
+/// Enough for an attached tpuport to fetch what the disk still holds.
+constexpr Seconds kStayAfterRestart = 1800;
 
 bool is_lasting(const Refusal& refusal) {
   using enum Reason;
@@ -61,14 +64,27 @@ void delete_surely(const Route& route, const Gcloud& gcloud, const Place& place)
                   support::shell_join(gcloud.line(route.delete_words(place)))));
 }
 
-std::string watchdog_script(const Words& delete_line, Seconds deadline) {
-  // In a session of its own, since a startup script is expected to end.
+std::string watchdog_script(const Words& delete_line, const Blueprint& blueprint,
+                            bool ends_with_job) {
+  // The time counts from the first boot. The watch has a session of its own, since a startup script
+  // is expected to end.
+  constexpr std::string_view kScript = R"sh(#!/bin/sh
+export PATH="$PATH:/snap/bin"
+home="${{HOME:-/root}}" now=$(date +%s)
+end=$(cat "$home/.tpuport-deadline" 2>/dev/null) || end=$((now + {duration}))
+for state in /home/*/{state} "$home"/{state}; do
+  if [ -e "$state" ] && [ "$end" -gt $((now + {stay})) ]; then end=$((now + {stay})); fi
+done
+echo "$end" >"$home/.tpuport-deadline"
+setsid sh -c {watch} "$end" </dev/null >/dev/null 2>&1 &
+)sh";
   const std::string watch = fmt::format(
-      R"sh(while [ "$(date +%s)" -lt {} ]; do sleep 10; done; until {}; do sleep 60; done)sh",
-      deadline, support::shell_join(delete_line));
-  return fmt::format(
-      "#!/bin/sh\nexport PATH=\"$PATH:/snap/bin\"\nsetsid sh -c {} </dev/null >/dev/null 2>&1 &\n",
-      support::shell_quote(watch));
+      R"sh(while [ "$(date +%s)" -lt "$0" ]; do sleep 10; done; until {}; do sleep 60; done)sh",
+      support::shell_join(delete_line));
+  return fmt::format(kScript, fmt::arg("duration", blueprint.duration),
+                     fmt::arg("state", fmt::format(".tpuport/runs/{}/state.json", blueprint.run)),
+                     fmt::arg("stay", ends_with_job ? kStayAfterRestart : blueprint.duration),
+                     fmt::arg("watch", support::shell_quote(watch)));
 }
 
 Words words_for(std::string_view command, const Place& place, const Words& options) {
@@ -115,6 +131,14 @@ std::vector<Words> published_keys(const Gcloud& gcloud, std::string_view command
       keys[worker].push_back(std::move(key));
   }
   return keys;
+}
+
+Seconds parse_time(std::string text) {
+  RE2::Replace(&text, R"(\.\d+)", "");
+  std::tm time = {};
+  if (strptime(text.c_str(), "%Y-%m-%dT%H:%M:%S%z", &time) == nullptr) return 0;
+  const Seconds offset = time.tm_gmtoff;
+  return timegm(&time) - offset;
 }
 
 Seconds duration_until(Seconds moment, Seconds least) {

@@ -40,15 +40,14 @@ struct Blueprint {
   Order order;
   Place place;
   std::string run;
-  Seconds deadline = 0;
+  /// How long the machine may run.
+  Seconds duration = 0;
   /// When to stop waiting in a queue.
   Seconds patience = 0;
   /// Holds "USER:KEY", for the machine's metadata.
   std::filesystem::path keys_file;
   /// Holds the watchdog, where Google keeps no deadline.
   std::filesystem::path startup_file;
-  /// Whether the machine must be able to write to a bucket and to delete itself.
-  bool acts_alone = false;
 };
 
 enum class Condition : std::uint8_t { pending, ready, dead };
@@ -71,6 +70,8 @@ struct Sighting {
   bool is_remnant = false;
   /// Whether Google will delete it at a deadline.
   bool expires = false;
+  /// When it began to run; 0 if Google does not say.
+  Seconds started = 0;
   /// Why a queued resource or a group failed.
   std::string failure;
 };
@@ -95,8 +96,11 @@ class Route {
   [[nodiscard]] virtual std::vector<Sighting> list() const = 0;
   /// For each worker, lines such as "ssh-ed25519 AAAA"; none until it has published them.
   [[nodiscard]] virtual std::vector<Words> host_keys(const Sighting& sighting) const = 0;
-  /// Whether a machine that is gone was taken by Google, and not deleted by someone.
-  [[nodiscard]] virtual bool was_reclaimed(const Place& place) const = 0;
+  /// Gives each worker the name under which an IAP tunnel finds it.
+  virtual void name_instances(Sighting& /*sighting*/) const {}
+  /// When Google took a machine that is gone: now, if it does not say. Nothing if someone deleted
+  /// it.
+  [[nodiscard]] virtual std::optional<Seconds> reclaimed_at(const Place& place) const = 0;
 };
 
 std::unique_ptr<Route> make_route(Api api, const Gcloud& gcloud);
@@ -104,7 +108,9 @@ std::unique_ptr<Route> make_route(Api api, const Gcloud& gcloud);
 /// Deletes the machine, and returns only when Google says that there is none.
 void delete_surely(const Route& route, const Gcloud& gcloud, const Place& place);
 
-/// A startup script that makes a machine delete itself at `deadline`.
-std::string watchdog_script(const Words& delete_line, Seconds deadline);
+/// A startup script that makes a machine delete itself when its time is up. With `ends_with_job`,
+/// also soon after a restart has ended its job.
+std::string watchdog_script(const Words& delete_line, const Blueprint& blueprint,
+                            bool ends_with_job);
 
 }  // namespace tpuport::cloud

@@ -34,7 +34,7 @@ class ComputeRoute final : public Route {
     Words words = words_for(
         "compute instances create", blueprint.place,
         {"--instance-termination-action=DELETE",
-         fmt::format("--max-run-duration={}s", duration_until(blueprint.deadline, kShortestRun))});
+         fmt::format("--max-run-duration={}s", std::max(blueprint.duration, kShortestRun))});
     add_instance_options(words, blueprint);
     if (blueprint.order.provisioning == fit::Provisioning::flex_start) {
       const Seconds wait =
@@ -86,17 +86,20 @@ class ComputeRoute final : public Route {
   }
 
   /// A preempted instance vanishes just as a deleted one does; only the operations differ.
-  [[nodiscard]] bool was_reclaimed(const Place& place) const override {
+  [[nodiscard]] std::optional<Seconds> reclaimed_at(const Place& place) const override {
     bool was_deleted = false;
     for (const Json& operation :
          gcloud_.json({"compute", "operations", "list", "--zones=" + place.zone,
                        fmt::format("--filter=targetLink~/{}$", place.name)})) {
       const std::string type = text_at(operation, "/operationType");
       // Google's own acts are named like "compute.instances.preempted".
-      if (type.starts_with("compute.instances.")) return true;
+      if (type.starts_with("compute.instances.")) {
+        const Seconds time = parse_time(text_at(operation, "/insertTime"));
+        return type.ends_with(".preempted") && time != 0 ? std::min(time, now()) : now();
+      }
       was_deleted |= type == "delete";
     }
-    return !was_deleted;
+    return was_deleted ? std::nullopt : std::optional(now());
   }
 
  private:
@@ -112,7 +115,8 @@ Sighting read_instance(const Json& instance) {
       .type = last_part(text_at(instance, "/machineType")),
       .state = text_at(instance, "/status"),
       .expires = text_at(instance, "/scheduling/instanceTerminationAction") == "DELETE" &&
-                 !text_at(instance, "/scheduling/maxRunDuration/seconds").empty()};
+                 !text_at(instance, "/scheduling/maxRunDuration/seconds").empty(),
+      .started = parse_time(text_at(instance, "/lastStartTimestamp"))};
   read_labels(sighting, instance);
   const std::string outer = text_at(instance, "/networkInterfaces/0/accessConfigs/0/natIP");
   const std::string inner = text_at(instance, "/networkInterfaces/0/networkIP");
@@ -136,9 +140,15 @@ void add_instance_options(Words& words, const Blueprint& blueprint) {
        fmt::format("--provisioning-model={}", model_name(order.provisioning))});
   if (order.provisioning == fit::Provisioning::flex_start)
     words.emplace_back("--reservation-affinity=none");
-  // A group's watchdog needs the right to delete it.
-  if (blueprint.acts_alone || order.api == Api::group)
-    words.emplace_back("--scopes=storage-rw,compute-rw,logging-write");
+  if (!order.reservation.empty())
+    words.insert(words.end(),
+                 {"--reservation-affinity=specific", "--reservation=" + order.reservation});
+  // Nothing would start the job again, and the machine would idle at full price.
+  if (order.provisioning != fit::Provisioning::spot && order.api == Api::compute)
+    words.emplace_back("--no-restart-on-failure");
+  if (machine_type(order) == "ct6e-standard-8t") words.emplace_back("--threads-per-core=1");
+  // To write to buckets, and to delete itself.
+  words.emplace_back("--scopes=storage-rw,compute-rw,logging-write");
   if (order.iap) words.emplace_back("--no-address");
   add_common_options(words, blueprint);
 }

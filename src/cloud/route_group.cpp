@@ -13,7 +13,7 @@
 namespace tpuport::cloud {
 namespace {
 
-constexpr Seconds kShortestFlexRun = 600;
+constexpr Seconds kShortestRun = 600;
 
 Words template_words(const char* verb, const Place& place) {
   return {"compute", "instance-templates", verb, place.name};
@@ -48,12 +48,12 @@ class GroupRoute final : public Route {
     words.push_back("--description=" + blueprint.place.zone);
     if (!order.subnet.empty()) words.push_back(region);
     // A group does not let Google delete a Spot instance, at a deadline or otherwise.
-    if (order.provisioning == fit::Provisioning::spot)
+    if (order.provisioning == fit::Provisioning::spot) {
       words.emplace_back("--instance-termination-action=STOP");
-    if (order.provisioning == fit::Provisioning::flex_start) {
+    } else {
       words.emplace_back("--instance-termination-action=DELETE");
-      words.push_back(fmt::format("--max-run-duration={}s",
-                                  duration_until(blueprint.deadline, kShortestFlexRun)));
+      words.push_back(
+          fmt::format("--max-run-duration={}s", std::max(blueprint.duration, kShortestRun)));
     }
     return {words,
             {"compute", "resource-policies", "create", "workload-policy", blueprint.place.name,
@@ -119,7 +119,9 @@ class GroupRoute final : public Route {
   }
 
   /// A preempted instance stays, stopped, and so does its group.
-  [[nodiscard]] bool was_reclaimed(const Place& /*place*/) const override { return false; }
+  [[nodiscard]] std::optional<Seconds> reclaimed_at(const Place& /*place*/) const override {
+    return std::nullopt;
+  }
 
  private:
   /// The slice is as good as the worst of its instances.
@@ -131,6 +133,7 @@ class GroupRoute final : public Route {
                        fmt::format("--filter=name~^{}-", slice.place.name)})) {
       const Sighting one = read_instance(instance);
       slice.workers.push_back(one.workers.front());
+      if (slice.started == 0 || one.started < slice.started) slice.started = one.started;
       if (one.condition == Condition::ready || slice.condition == Condition::dead) continue;
       slice.state = one.state;
       slice.condition = one.condition;

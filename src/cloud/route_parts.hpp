@@ -33,6 +33,9 @@ void read_labels(Sighting& sighting, const Json& resource);
 std::vector<Words> published_keys(const Gcloud& gcloud, std::string_view command,
                                   const Place& place, std::size_t workers);
 
+/// From RFC 3339; 0 for any other text.
+Seconds parse_time(std::string text);
+
 /// The seconds to a moment, within what Google accepts as a duration.
 Seconds duration_until(Seconds moment, Seconds least);
 

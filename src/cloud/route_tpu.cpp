@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <re2/re2.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "cloud/route_parts.hpp"
@@ -23,7 +24,8 @@ Sighting read_node(const Json& node) {
   Sighting sighting = {.api = Api::tpu_vm,
                        .place = place_of(node),
                        .type = text_at(node, "/acceleratorType"),
-                       .state = text_at(node, "/state")};
+                       .state = text_at(node, "/state"),
+                       .started = parse_time(text_at(node, "/createTime"))};
   read_labels(sighting, node);
   for (const Json& endpoint : node.value("networkEndpoints", Json::array())) {
     const std::string outer = text_at(endpoint, "/accessConfig/externalIp");
@@ -89,13 +91,29 @@ class NodeRoute : public Route {
                           sighting.workers.size());
   }
 
+  void name_instances(Sighting& sighting) const override {
+    for (const Json& entry :
+         gcloud_.json(words_for("compute tpus tpu-vm get-guest-attributes", sighting.place))) {
+      const std::size_t worker = entry.value("worker_id", std::size_t{0});
+      const std::string name = text_at(entry, "/value");
+      if (text_at(entry, "/key") == "hostname" && worker < sighting.workers.size() &&
+          RE2::FullMatch(name, "[a-z][a-z0-9-]*"))
+        sighting.workers[worker].name = name;
+    }
+  }
+
   /// What Google preempts here stays listed until it is deleted.
-  [[nodiscard]] bool was_reclaimed(const Place& /*place*/) const override { return false; }
+  [[nodiscard]] std::optional<Seconds> reclaimed_at(const Place& /*place*/) const override {
+    return std::nullopt;
+  }
 
  protected:
   static Words with_options(Words words, const Blueprint& blueprint) {
     words.push_back("--accelerator-type=" + machine_type(blueprint.order));
     if (blueprint.order.provisioning == fit::Provisioning::spot) words.emplace_back("--spot");
+    if (blueprint.order.iap) words.emplace_back("--internal-ips");
+    // Only gcloud's alpha commands can name one; otherwise the zone's reservations count together.
+    if (!blueprint.order.reservation.empty()) words.emplace_back("--reserved");
     add_common_options(words, blueprint);
     return words;
   }
@@ -120,8 +138,8 @@ class QueuedRoute final : public NodeRoute {
     if (blueprint.order.provisioning == fit::Provisioning::flex_start) {
       words.insert(words.begin(), "alpha");
       words.emplace_back("--provisioning-model=flex-start");
-      words.push_back(fmt::format("--max-run-duration={}s",
-                                  duration_until(blueprint.deadline, kShortestDuration)));
+      words.push_back(
+          fmt::format("--max-run-duration={}s", std::max(blueprint.duration, kShortestDuration)));
     }
     return with_options(std::move(words), blueprint);
   }

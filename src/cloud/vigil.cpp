@@ -12,6 +12,8 @@ namespace {
 constexpr int kMostRefusals = 120;
 constexpr int kMostRefusalsWhenStopping = 6;
 constexpr int kRefusalsBetweenLooks = 4;
+/// Of a new machine. Each takes 20 seconds, so this is about five minutes.
+constexpr int kMostSilences = 12;
 /// A machine that announces its shutdown is given this long to go.
 constexpr int kPollsForShutdown = 24;
 
@@ -54,6 +56,13 @@ bool Vigil::recover(const Disconnected& lost, bool is_ending) {
   const bool is_time_to_look = refusals_ % kRefusalsBetweenLooks == (record_.has_job() ? 1 : 0);
   if (record_.is_rented() && (is_wrong_host || is_time_to_look) && !may_be_alive(is_ending))
     return true;
+  const bool is_silent = std::string_view(lost.what()).contains("timed out");
+  if (record_.is_rented() && !record_.has_job() && is_silent && ++silences_ >= kMostSilences) {
+    throw support::Error(
+        fmt::format("{}, though Google says that the machine is up", lost.what()),
+        "A firewall drops SSH, in the project or on your own network. `tpuport doctor` checks the "
+        "project's, and --iap goes through HTTPS.");
+  }
   if (is_wrong_host || refusals_ >= (is_ending ? kMostRefusalsWhenStopping : kMostRefusals))
     return false;
   if (refusals_ == 1 && record_.has_job())
@@ -67,13 +76,22 @@ bool Vigil::recover(const Disconnected& lost, bool is_ending) {
 void Vigil::mourn(const std::optional<Sighting>& sighting, bool is_ending) {
   const bool is_gone = !sighting || sighting->is_remnant;
   const auto completion = record_.bucket.empty() ? std::nullopt : read_completion(record_);
-  if (completion) {
+  const auto reclaimed = is_gone && !completion ? rental_.reclaimed_at() : std::nullopt;
+  // It may have ended long before anyone looked.
+  Seconds ended = reclaimed.value_or(now());
+  if (completion && completion->ended > 0)
+    ended = std::min(static_cast<Seconds>(completion->ended), now());
+  const bool is_out_of_time =
+      completion ? completion->ending == "deadline" : ended >= record_.stop_time();
+  if (is_out_of_time && !is_ending && record_.was_extended()) {
+    observer_.progress(kExtended);
+  } else if (completion) {
     record_.end(*completion);
-  } else if (now() >= record_.stop_time()) {
+  } else if (is_out_of_time) {
     record_.end({.ending = "deadline"});
   } else if (is_ending) {
     record_.end({.ending = "stopped"});
-  } else if (is_gone && !rental_.was_reclaimed()) {
+  } else if (is_gone && !reclaimed) {
     record_.end({.ending = "deleted"});
   } else {
     ++record_.preemptions;
@@ -82,10 +100,7 @@ void Vigil::mourn(const std::optional<Sighting>& sighting, bool is_ending) {
                     record_.machine()->place.name));
   }
   if (sighting) rental_.release();
-  if (!is_gone) return;
-  rental_.mark_gone(completion && completion->ended > 0
-                        ? std::min(static_cast<Seconds>(completion->ended), now())
-                        : now());
+  if (is_gone) rental_.mark_gone(ended);
 }
 
 }  // namespace tpuport::cloud

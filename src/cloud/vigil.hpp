@@ -11,6 +11,9 @@
 
 namespace tpuport::cloud {
 
+inline constexpr std::string_view kExtended =
+    "the run was extended; the job goes on from its last checkpoint, on a new TPU";
+
 /// `is_ending` says that the run is being stopped, so that there is less patience and no new
 /// machine. A machine that has ended is given back, and the record then has an outcome or one more
 /// preemption.
@@ -20,7 +23,7 @@ class Vigil {
       : record_(record), rental_(rental), observer_(observer) {}
 
   /// The machine has answered, or is a new one.
-  void reset() { refusals_ = 0; }
+  void reset() { refusals_ = silences_ = 0; }
 
   /// Gives false if there is no use in trying again.
   bool recover(const Disconnected& lost, bool is_ending);
@@ -37,6 +40,7 @@ class Vigil {
   Rental& rental_;
   const Observer& observer_;
   std::atomic<int> refusals_ = 0;
+  std::atomic<int> silences_ = 0;
 };
 
 }  // namespace tpuport::cloud

@@ -35,7 +35,8 @@ void throw_if_pending() {
   // Cleaning up must outlive a terminal that has closed.
   for (const int signal : kSignals)
     std::signal(signal, signal == SIGHUP || signal == SIGPIPE ? SIG_IGN : SIG_DFL);
-  throw Interrupted(caught_signal == 0 || caught_signal == SIGINT);
+  if (caught_signal == SIGHUP || caught_signal == SIGPIPE) throw Interrupted(Interruption::hang_up);
+  throw Interrupted(caught_signal == SIGTERM ? Interruption::termination : Interruption::stop);
 }
 
 }  // namespace

@@ -15,17 +15,24 @@ using Seconds = std::int64_t;
 
 Seconds now();
 
+enum class Interruption : std::uint8_t {
+  /// Ctrl-C, or `tpuport down`.
+  stop,
+  /// SIGTERM: this process is to end.
+  termination,
+  /// The terminal has gone.
+  hang_up,
+};
+
 class Interrupted : public support::Error {
  public:
-  explicit Interrupted(bool asks_to_stop)
-      : Error("interrupted", "Run `tpuport status` to see what is left."),
-        asks_to_stop_(asks_to_stop) {}
+  explicit Interrupted(Interruption kind)
+      : Error("interrupted", "Run `tpuport status` to see what is left."), kind_(kind) {}
 
-  /// True for Ctrl-C and `tpuport down`; false if only the terminal or this process is going away.
-  [[nodiscard]] bool asks_to_stop() const { return asks_to_stop_; }
+  [[nodiscard]] Interruption kind() const { return kind_; }
 
  private:
-  bool asks_to_stop_;
+  Interruption kind_;
 };
 
 /// While it lives, the first signal, or the appearance of `stop_file`, makes `pause` or

@@ -6,6 +6,7 @@
 
 #include "cloud/driver.hpp"
 #include "cloud/inventory.hpp"
+#include "cloud/stray.hpp"
 #include "support/files.hpp"
 
 namespace tpuport::commands {
@@ -87,6 +88,8 @@ DownResult down(const DownPlan& plan, const cloud::Observer& observer) {
     attempt([&] { result.runs.push_back(end_run(record, plan.discard, observer)); });
   for (const cloud::Sighting& machine : plan.strays) {
     attempt([&] {
+      const std::string url = plan.discard ? "" : cloud::save_stray(machine, observer);
+      if (!url.empty()) result.saved[machine.run] = url;
       observer.progress("deleting " + machine.place.name);
       const cloud::Gcloud gcloud(machine.project);
       cloud::delete_surely(*cloud::make_route(machine.api, gcloud), gcloud, machine.place);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -19,7 +20,7 @@ struct DownOptions {
 
 struct DownPlan {
   std::vector<cloud::Record> runs;
-  /// Nothing can be fetched from these.
+  /// These can only be asked to save to their buckets.
   std::vector<cloud::Sighting> strays;
   std::vector<std::string> problems;
   bool discard = false;
@@ -28,6 +29,8 @@ struct DownPlan {
 struct DownResult {
   std::vector<RunResult> runs;
   std::vector<cloud::Sighting> strays;
+  /// The URL of a stray's results, by its run.
+  std::map<std::string, std::string> saved;
   /// Each with its next step. If there are any, something may still be running.
   std::vector<std::string> problems;
 };

@@ -1,6 +1,7 @@
 #include "commands/run.hpp"
 
 #include <fmt/format.h>
+#include <re2/re2.h>
 
 #include <algorithm>
 #include <cmath>
@@ -9,7 +10,9 @@
 #include "cloud/driver.hpp"
 #include "cloud/endpoint.hpp"
 #include "cloud/rental.hpp"
+#include "commands/run_checks.hpp"
 #include "support/files.hpp"
+#include "support/text.hpp"
 
 namespace tpuport::commands {
 namespace {
@@ -19,8 +22,7 @@ using fit::Provisioning;
 using support::Error;
 
 constexpr double kSecondsPerHour = 3600;
-/// The default limit, and the longest run that may do without a bucket.
-constexpr double kShortRunHours = 2;
+constexpr double kDefaultHours = 2;
 constexpr double kLeastHours = 0.1;
 /// Google's limits on a run duration.
 constexpr double kMostHours = 120 * 24;
@@ -29,6 +31,10 @@ constexpr double kMostFlexHours = 7 * 24;
 void require_positive(const std::optional<double>& value, std::string_view option) {
   if (value && !(*value > 0 && *value < 1e9))
     throw Error(fmt::format("{} is {}", option, *value), "Give a number above 0.");
+}
+
+double most_hours(const cloud::Order& order) {
+  return order.provisioning == Provisioning::flex_start ? kMostFlexHours : kMostHours;
 }
 
 /// The price and the time limit. A limit on cost is one on time, since only that can be enforced.
@@ -48,8 +54,12 @@ void plan_budget(RunPlan& plan, const fs::path& root) {
                 "Use --max-hours, or put the price in tpuport.toml.");
   }
 
-  const double most = order.provisioning == Provisioning::flex_start ? kMostFlexHours : kMostHours;
-  double hours = options.max_hours.value_or(options.max_cost ? most : kShortRunHours);
+  const auto flex = prices.of(slice, Provisioning::flex_start);
+  if (order.provisioning == Provisioning::spot && flex && flex->per_hour < plan.record.per_hour)
+    plan.lower_price = flex->per_hour;
+
+  const double most = most_hours(order);
+  double hours = options.max_hours.value_or(options.max_cost ? most : kDefaultHours);
   if (options.max_cost) hours = std::min(hours, *options.max_cost / ceiling);
   if (hours < kLeastHours || hours > most) {
     throw Error(fmt::format("the run would be limited to {:.3g} hours", hours),
@@ -60,22 +70,44 @@ void plan_budget(RunPlan& plan, const fs::path& root) {
   if (ceiling > 0) plan.most_cost = ceiling * hours;
 }
 
+void plan_own_bucket(RunPlan& plan) {
+  cloud::Record& record = plan.record;
+  record.owns_bucket = true;
+  record.bucket_region = cloud::region_of(record.order.zones.front());
+  std::map<std::string, std::string> buckets;
+  try {
+    if (!plan.options.dry_run) buckets = cloud::own_buckets(record.order);
+  } catch (const cloud::Refusal& refusal) {
+    if (refusal.reason() != cloud::Reason::permission) throw;
+    throw Error(fmt::format("tpuport cannot keep the results in a bucket: {}", refusal.wording()),
+                "Ask for roles/storage.admin, name a bucket with --bucket, or pass --no-bucket.");
+  }
+  const auto [found, is_new] =
+      buckets.emplace(record.bucket_region, cloud::new_bucket_url(record.order));
+  plan.has_new_bucket = is_new;
+  record.bucket = found->second;
+}
+
 void plan_bucket(RunPlan& plan) {
   const RunOptions& options = plan.options;
-  const bool is_long = static_cast<double>(plan.duration) > kShortRunHours * kSecondsPerHour;
-  if (plan.record.job.words.empty() || !(options.bucket || options.detach || is_long)) return;
-  std::optional<std::string> url;
-  if (options.bucket) {
-    url = cloud::parse_bucket(*options.bucket);
-  } else if (!options.dry_run) {
-    url = cloud::find_own_bucket(plan.record.order);
+  if (options.no_bucket) {
+    if (options.bucket || options.detach)
+      throw Error("--no-bucket excludes --bucket and --detach", "Leave it out.");
+    plan.warnings.emplace_back(
+        "without a bucket, what this computer has not fetched by the deadline is lost");
+    return;
   }
-  if (!url) url = plan.new_bucket = cloud::new_bucket_url(plan.record.order);
-  plan.record.bucket = fmt::format("{}/tpuport/{}", *url, plan.record.name);
+  if (options.bucket) {
+    plan.record.bucket = cloud::parse_bucket(*options.bucket);
+  } else {
+    plan_own_bucket(plan);
+  }
+  plan.record.bucket += "/tpuport/" + plan.record.name;
 }
 
 void set_clock(cloud::Record& record, cloud::Seconds duration) {
   record.began = cloud::now();
+  record.allowed = duration;
   record.deadline = duration > 0 ? record.began + duration : 0;
 }
 
@@ -92,7 +124,8 @@ void plan_rental(RunPlan& plan, const fs::path& root) {
   order.project = identity.project;
   order.owner = identity.owner();
   plan_bucket(plan);
-  if (order.api != cloud::Api::compute) {
+  check_rental(plan, identity);
+  if (!cloud::keeps_deadline(order)) {
     plan.warnings.push_back(fmt::format(
         "nothing {} guarantees deletion. A watchdog on the machine deletes it at the "
         "deadline, but only if the machine is alive and has the right to. Check with `tpuport "
@@ -104,9 +137,8 @@ void plan_rental(RunPlan& plan, const fs::path& root) {
   const cloud::Observer silent;
   const cloud::Rental rental(plan.record, silent);
   const cloud::Blueprint first = rental.blueprint(order.zones.front());
-  if (plan.new_bucket)
-    plan.commands = {
-        cloud::Gcloud(order.project).line(cloud::create_bucket_words(order, *plan.new_bucket))};
+  for (const cloud::Words& words : cloud::bucket_commands(plan.record, plan.has_new_bucket))
+    plan.commands.push_back(cloud::Gcloud(order.project).line(words));
   std::ranges::move(rental.lines(first), std::back_inserter(plan.commands));
 }
 
@@ -145,17 +177,16 @@ void require_uploaded(const RunPlan& plan, const fs::path& script) {
   }
 }
 
-/// An argument may name what the job will not find there, or a place that nothing is fetched from.
-void check_paths_in_arguments(RunPlan& plan, const fs::path& root) {
+/// An argument may name what the job will not find there, or a place that it may not write to.
+void check_paths_in_arguments(RunPlan& plan) {
   for (const std::string& word : plan.record.job.words) {
     const std::string path = word.substr(word.find('=') + 1);
     if (path.starts_with("/dev/")) continue;
     if (std::error_code ignored; !fs::exists(path, ignored)) {
-      const bool leaves = path.starts_with('/') || !support::is_within(path, root);
-      if (!leaves || !plan.record.is_rented()) continue;
+      const bool is_open = !path.starts_with('/') || RE2::PartialMatch(path, "^/(var/)?tmp/");
+      if (is_open || !plan.record.is_rented()) continue;
       plan.warnings.push_back(fmt::format(
-          "what the job writes to {} is not fetched, and is lost with the TPU; use a relative "
-          "path inside the project",
+          "{} is not on the TPU's machine, and the job may not create it; use a relative path",
           path));
     } else if (fs::path(path).is_absolute()) {
       if (!plan.record.is_rented()) continue;
@@ -177,8 +208,19 @@ void plan_cargo(RunPlan& plan, const cloud::PlannedJob& planned) {
   std::erase_if(local.data, is_url);
   plan.selection = cloud::select_cargo(planned.root, local);
   require_uploaded(plan, planned.script);
-  check_paths_in_arguments(plan, planned.root);
+  check_paths_in_arguments(plan);
   if (!job.proof.empty()) cloud::add_tpuport(plan.selection.cargo);
+  if (plan.record.is_rented() && job.environment.python.empty())
+    cloud::add_uv(plan.selection.cargo);
+}
+
+void seed(cloud::Record& record, const fs::path& results) {
+  const cloud::Mirror mirror = cloud::mirror_of(record);
+  cloud::seed(mirror, results);
+  record.is_seeded = true;
+  for (const cloud::Mirror& worker : mirror.all()) {
+    if (!worker.outputs().empty()) record.fetched_directly.insert(worker.worker());
+  }
 }
 
 }  // namespace
@@ -187,14 +229,18 @@ cloud::Order order_from(const MachineOptions& options) {
   if (options.on_demand && options.flex_start)
     throw Error("--on-demand and --flex-start exclude each other", "Leave one out.");
   cloud::Order order = options.order;
+  if (!order.reservation.empty() && options.flex_start)
+    throw Error("--reservation and --flex-start exclude each other", "Leave one out.");
   order.slice = options.chip;
-  if (options.on_demand) order.provisioning = Provisioning::on_demand;
+  if (options.on_demand || !order.reservation.empty()) order.provisioning = Provisioning::on_demand;
   if (options.flex_start) order.provisioning = Provisioning::flex_start;
   order.api = cloud::usual_api(fit::parse_slice(options.chip), order.provisioning);
   for (const cloud::Api api : cloud::kApis) {
     if (cloud::api_name(api) == options.route) order.api = api;
   }
   cloud::complete(order);
+  order.falls_back = options.route == "auto" && order.disk_gb == cloud::Order().disk_gb &&
+                     cloud::on_tpu_api(order);
   return order;
 }
 
@@ -221,11 +267,24 @@ RunPlan plan_run(const RunOptions& options) {
   record.results = support::absolute_path(options.results) / record.name;
   if (options.host) plan_host(plan);
   plan_cargo(plan, planned);
-  if (!options.host) plan_rental(plan, planned.root);
+  if (options.host) return plan;
+  check_script(plan, planned);
+  plan_rental(plan, planned.root);
   return plan;
 }
 
+void require_passed_checks(const RunPlan& plan) {
+  if (plan.failed_checks.empty()) return;
+  const cloud::Check& check = plan.failed_checks.front();
+  std::string next_step;
+  for (const cloud::Words& line : check.remedies)
+    next_step += fmt::format("Run `{}`. ", support::shell_join(line));
+  throw Error("nothing was rented: " + check.detail,
+              fmt::format("{}If the check is wrong, pass --skip-check {}.", next_step, check.name));
+}
+
 RunResult start_run(const RunPlan& plan, const cloud::Observer& observer) {
+  require_passed_checks(plan);
   RunResult result = {.record = plan.record};
   cloud::Record& record = result.record;
   // Found out now, not when the results arrive.
@@ -233,21 +292,17 @@ RunResult start_run(const RunPlan& plan, const cloud::Observer& observer) {
   const auto lock = cloud::try_lock(record);
   try {
     cloud::store_cargo(record, plan.selection.cargo);
-    if (plan.options.from) cloud::seed(cloud::mirror_of(record), *plan.options.from);
+    if (plan.options.from) seed(record, *plan.options.from);
     set_clock(record, plan.duration);
     record.save();
-    if (plan.new_bucket) {
-      observer.progress("creating " + *plan.new_bucket);
-      cloud::Gcloud(record.order.project)
-          .text(cloud::create_bucket_words(record.order, *plan.new_bucket));
-    }
-    if (!record.bucket.empty()) cloud::open_bucket(record);
+    if (!record.bucket.empty()) cloud::open_bucket(record, plan.has_new_bucket, observer);
   } catch (...) {
     fs::remove_all(record.folder());
     throw;
   }
-  result.delivery = cloud::drive(
-      record, plan.options.detach ? cloud::Goal::detach : cloud::Goal::finish, observer);
+  using enum cloud::Goal;
+  const cloud::Goal attached = plan.options.stops_on_sigterm ? finish_or_stop : finish;
+  result.delivery = cloud::drive(record, plan.options.detach ? detach : attached, observer);
   return result;
 }
 
@@ -269,6 +324,34 @@ RunResult attach_run(const std::optional<std::string>& name, bool detach,
   fs::remove(chosen.stop_file());
   result.delivery =
       cloud::drive(result.record, detach ? cloud::Goal::detach : cloud::Goal::finish, observer);
+  return result;
+}
+
+Extension plan_extension(const std::optional<std::string>& name, double hours) {
+  require_positive(hours, "--hours");
+  Extension extension = {.record = cloud::choose_record(name),
+                         .more = static_cast<cloud::Seconds>(hours * kSecondsPerHour)};
+  const cloud::Record& record = extension.record;
+  if (!record.is_rented() || record.closed != 0 || !record.outcome.ending.empty()) {
+    throw Error(fmt::format("{} is {}", record.name, record.is_rented() ? "over" : "not rented"),
+                fmt::format("Once it has ended, go on with `tpuport run --from {} SCRIPT`.",
+                            support::display_path(record.results)));
+  }
+  const double left = static_cast<double>(record.time_left()) / kSecondsPerHour;
+  if (hours < kLeastHours || left + hours > most_hours(record.order)) {
+    throw Error(fmt::format("--hours is {}", hours),
+                fmt::format("Give from {} to {:.0f}.", kLeastHours,
+                            std::floor(most_hours(record.order) - left)));
+  }
+  const auto price =
+      fit::Prices(".").of(fit::parse_slice(record.order.slice), Provisioning::on_demand);
+  if (price) extension.most_cost = std::max(price->per_hour, record.per_hour) * hours;
+  return extension;
+}
+
+RunResult extend_run(const Extension& extension) {
+  RunResult result = {.record = extension.record};
+  result.record.extend(extension.more);
   return result;
 }
 

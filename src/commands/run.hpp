@@ -6,6 +6,7 @@
 
 #include "cloud/cargo.hpp"
 #include "cloud/delivery.hpp"
+#include "cloud/doctor.hpp"
 #include "cloud/observer.hpp"
 #include "cloud/record.hpp"
 #include "fit/chips.hpp"
@@ -38,6 +39,10 @@ struct RunOptions {
   /// In US dollars.
   std::optional<double> max_cost;
   std::optional<std::string> bucket;
+  /// Keeps the output on the machine and this computer alone.
+  bool no_bucket = false;
+  /// The names of checks whose failure is not to stop the run.
+  std::vector<std::string> skipped_checks;
   /// The names of variables to pass on.
   std::vector<std::string> variables;
   /// The folder in which each run gets one of its own.
@@ -45,6 +50,7 @@ struct RunOptions {
   /// The results of an earlier run, to go on from.
   std::optional<std::string> from;
   bool detach = false;
+  bool stops_on_sigterm = false;
   /// Plans without gcloud or an account.
   bool dry_run = false;
 };
@@ -59,9 +65,13 @@ struct RunPlan {
   std::optional<fit::Price> price;
   /// At the price on demand, which a Spot price does not pass.
   std::optional<double> most_cost;
-  /// A bucket that has to be made first.
-  std::optional<std::string> new_bucket;
+  /// Of flex-start, if that is less than the price of Spot that is asked for.
+  std::optional<double> lower_price;
+  /// Whether the bucket has to be made first.
+  bool has_new_bucket = false;
   std::vector<std::string> warnings;
+  /// What would fail after renting. With any, the run is refused.
+  std::vector<cloud::Check> failed_checks;
   /// The gcloud commands that create and delete, for the first zone.
   std::vector<cloud::Words> commands;
 };
@@ -74,10 +84,24 @@ struct RunResult {
 
 RunPlan plan_run(const RunOptions& options);
 
+/// Throws if a check has failed.
+void require_passed_checks(const RunPlan& plan);
+
 RunResult start_run(const RunPlan& plan, const cloud::Observer& observer);
 
 /// Takes up an open run where it was left, with a new TPU if its own was preempted.
 RunResult attach_run(const std::optional<std::string>& name, bool detach,
                      const cloud::Observer& observer);
+
+/// More time for an open run on a rented TPU.
+struct Extension {
+  cloud::Record record;
+  cloud::Seconds more = 0;
+  /// At the price on demand.
+  std::optional<double> most_cost;
+};
+
+Extension plan_extension(const std::optional<std::string>& name, double hours);
+RunResult extend_run(const Extension& extension);
 
 }  // namespace tpuport::commands

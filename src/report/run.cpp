@@ -18,6 +18,8 @@ using support::count_of;
 using support::printable;
 using support::Style;
 
+constexpr std::size_t kMostOutsideShown = 5;
+
 Json text_or_null(const std::string& text) {
   return text.empty() ? Json() : Json(text);
 }
@@ -32,6 +34,11 @@ std::string delivery_text(const RunResult& result) {
   } else if (std::filesystem::exists(result.record.results)) {
     text = fmt::format("All that there is to fetch is in {}\n", folder);
   }
+  const std::size_t shown = std::min(delivery.outside.size(), kMostOutsideShown);
+  for (const std::string& name : std::span(delivery.outside).first(shown))
+    text += fmt::format("  {} was written outside the project\n", name);
+  if (delivery.outside.size() > shown)
+    text += fmt::format("  and so were {} more\n", delivery.outside.size() - shown);
   for (const std::string& name : delivery.renamed)
     text += fmt::format("  {} has this name because a file of yours was in the way\n", name);
   return printable(text, "\n");
@@ -47,7 +54,8 @@ std::string summary(const RunResult& result, support::Painter paint) {
     text += " and " + count_of(static_cast<std::size_t>(record.preemptions), "preemption");
   text += '\n' + delivery_text(result);
   if (!record.is_rented()) return text;
-  if (!record.bucket.empty()) text += fmt::format("A copy stays in {}\n", record.bucket);
+  if (!record.bucket.empty())
+    text += fmt::format("A copy stays until `gcloud storage rm -r {}`\n", record.bucket);
   const auto spend = record.spend();
   return text + fmt::format("Google confirms that the TPU is gone. It ran for {}{}.\n",
                             duration_text(record.machine_seconds()),
@@ -86,8 +94,12 @@ std::string open_text(const Record& record, support::Painter paint) {
     text += fmt::format(". Its TPU costs money until {}, or for {} more",
                         by_hand ? "`tpuport down`" : "the job ends",
                         duration_text(record.deadline - cloud::now()));
-    text += by_hand ? "; then what was not fetched is lost"
-                    : ". After a preemption it goes on only when attached";
+    if (record.bucket.empty()) {
+      text += "; then what was not fetched is lost";
+    } else {
+      text += fmt::format(". It saves to {}{}", record.bucket,
+                          by_hand ? "" : ". After a preemption it goes on only when attached");
+    }
   }
   return text + ".\n" +
          (by_hand ? next_command({"tpuport", "ssh", record.name}, paint)
@@ -98,6 +110,7 @@ Json result_json(const RunResult& result) {
   Json object = to_json(result.record, result.record.outcome);
   object["fetched"] = {{"files", result.delivery.files},
                        {"checkpoints", result.delivery.checkpoints},
+                       {"outside", result.delivery.outside},
                        {"renamed", result.delivery.renamed}};
   return object;
 }
@@ -140,12 +153,24 @@ std::string fetch_text(const RunResult& result, support::Painter paint) {
                              : next_command({"tpuport", "status"}, paint));
 }
 
+std::string extension_text(const RunResult& result, support::Painter paint) {
+  const Record& record = result.record;
+  return fmt::format(
+             "{} has {} of machine time left.\nThe limit of a machine that runs cannot be moved. "
+             "When that comes, the job saves, and an attached tpuport has it go on from its last "
+             "checkpoint on a new TPU.\n",
+             record.name, duration_text(record.time_left())) +
+         next_command({"tpuport", "run", "--attach", record.name}, paint);
+}
+
 std::string down_text(const commands::DownResult& result, support::Painter paint) {
   std::string text;
   for (const RunResult& run : result.runs) text += summary(run, paint);
   for (const cloud::Sighting& machine : result.strays)
     text +=
         printable(fmt::format("Deleted {} in {}\n", machine.place.name, machine.place.zone), "\n");
+  for (const auto& [run, url] : result.saved)
+    text += printable(fmt::format("The results of {} are in {}\n", run, url), "\n");
   if (text.empty() && result.problems.empty()) text = "tpuport has no TPU of yours.\n";
   for (const std::string& problem : result.problems)
     text += fmt::format("{}: {}\n", paint(Style::red, "error"), printable(problem, "\n"));
@@ -177,6 +202,7 @@ Json to_json(const Record& record, const cloud::JobState& job) {
           {"machines", machines},
           {"preemptions", record.preemptions},
           {"deadline", record.deadline != 0 ? Json(record.deadline) : Json()},
+          {"max_seconds", record.allowed != 0 ? Json(record.allowed) : Json()},
           {"machine_seconds", record.machine_seconds()},
           {"cost", spend ? Json(*spend) : Json()},
           {"bucket", text_or_null(record.bucket)},
@@ -201,8 +227,11 @@ Json down_json(const commands::DownResult& result) {
   document["runs"] = Json::array();
   document["strays"] = Json::array();
   for (const RunResult& run : result.runs) document["runs"].push_back(result_json(run));
-  for (const cloud::Sighting& machine : result.strays)
+  for (const cloud::Sighting& machine : result.strays) {
     document["strays"].push_back(to_json(machine));
+    if (const auto saved = result.saved.find(machine.run); saved != result.saved.end())
+      document["strays"].back()["bucket"] = saved->second;
+  }
   document["problems"] = result.problems;
   return document;
 }

@@ -24,6 +24,7 @@ Json plan_json(std::string_view command, const commands::RunPlan& plan);
 /// How the run stands or ended, with the next command.
 std::string run_text(const commands::RunResult& result, support::Painter paint);
 std::string fetch_text(const commands::RunResult& result, support::Painter paint);
+std::string extension_text(const commands::RunResult& result, support::Painter paint);
 Json run_json(std::string_view command, const commands::RunResult& result);
 
 std::string down_text(const commands::DownResult& result, support::Painter paint);

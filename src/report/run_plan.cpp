@@ -3,8 +3,10 @@
 
 #include <nlohmann/json.hpp>
 
+#include "cloud/staging.hpp"
 #include "report/layout.hpp"
 #include "report/run.hpp"
+#include "report/status.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
 
@@ -32,26 +34,54 @@ std::size_t count_files(const cloud::Cargo& cargo) {
 
 std::vector<Row> rental_rows(const RunPlan& plan) {
   const cloud::Order& order = plan.record.order;
-  const bool is_enforced = order.api == cloud::Api::compute;
+  const bool is_enforced = cloud::keeps_deadline(order);
   const std::size_t hosts = cloud::host_count(fit::parse_slice(order.slice));
-  return {{"Machine",
-           fmt::format("{}, {}: {}{} on {}, in project {}", order.slice,
-                       fit::provisioning_name(order.provisioning), cloud::machine_type(order),
-                       hosts > 1 ? fmt::format(", {} hosts,", hosts) : "",
-                       cloud::is_on_compute(order.api) ? "Compute Engine" : "the TPU API",
-                       order.project)},
-          {"Zones", listed(order.zones)},
-          {"Price", plan.price ? fmt::format("about ${:.2f} an hour ({})", plan.price->per_hour,
-                                             plan.price->source)
-                               : "unknown"},
-          {"Limit",
-           fmt::format("{}, {}", duration_text(plan.duration),
-                       is_enforced ? "when Google deletes it" : "which Google does not enforce")},
-          {"At most",
-           plan.most_cost
-               ? fmt::format("${:.2f} at the price on demand, plus disk, storage and traffic",
-                             *plan.most_cost)
-               : "unknown"}};
+  const std::string cheaper =
+      plan.lower_price
+          ? fmt::format("; --flex-start is ${:.2f}, and is not preempted", *plan.lower_price)
+          : "";
+  return {
+      {"Machine",
+       fmt::format("{}, {}: {}{} on {}, in project {}", order.slice,
+                   fit::provisioning_name(order.provisioning), cloud::machine_type(order),
+                   hosts > 1 ? fmt::format(", {} hosts,", hosts) : "",
+                   cloud::is_on_compute(order.api) ? "Compute Engine" : "the TPU API",
+                   order.project)},
+      {"Zones",
+       listed(order.zones) +
+           (order.falls_back
+                ? "; without quota, the same on the TPU API, where only a watchdog keeps the limit"
+                : "")},
+      {"Price", plan.price ? fmt::format("about ${:.2f} an hour ({}){}", plan.price->per_hour,
+                                         plan.price->source, cheaper)
+                           : "unknown"},
+      {"Limit",
+       fmt::format("{} of machine time, {}", duration_text(plan.duration),
+                   is_enforced ? "when Google deletes it" : "which Google does not enforce")},
+      {"At most",
+       plan.most_cost
+           ? fmt::format("${:.2f} at the price on demand, plus disk, storage and traffic",
+                         *plan.most_cost)
+           : "unknown"}};
+}
+
+std::vector<Row> bucket_rows(const RunPlan& plan) {
+  const cloud::Record& record = plan.record;
+  if (record.bucket.empty()) return {};
+  std::string text = record.bucket;
+  if (plan.has_new_bucket)
+    text += plan.options.dry_run ? ", in a new bucket unless tpuport has one" : ", in a new bucket";
+  if (!record.bucket_region.empty()) text += " in " + record.bucket_region;
+  if (record.owns_bucket) text += "; a TPU in another region gets one there";
+  std::vector<Row> rows = {{"Bucket", text}};
+  if (record.owns_bucket && !record.grantee.empty())
+    rows.push_back({"Rights", record.grantee + " gets roles/storage.admin on that bucket"});
+  std::vector<std::string> staged;
+  for (const auto& [top, bytes] : cloud::large_data(plan.selection.cargo))
+    staged.push_back(cloud::last_part(top));
+  if (!staged.empty())
+    rows.push_back({"Staged", listed(staged) + ", in the bucket, before the TPU is rented"});
+  return rows;
 }
 
 std::string stack_text(const cloud::Job& job) {
@@ -81,9 +111,12 @@ std::string plan_text(const RunPlan& plan, support::Painter paint) {
     rows.push_back(
         {"Port", fmt::format("127.0.0.1:{} here, over SSH while attached", forward.local)});
   if (!record.secrets.empty()) rows.push_back({"Variables", listed(record.secrets)});
-  if (!record.bucket.empty())
-    rows.push_back({"Bucket", record.bucket + (plan.new_bucket ? ", in a new bucket" : "")});
+  std::ranges::move(bucket_rows(plan), std::back_inserter(rows));
   rows.push_back({"Results", support::display_path(record.results)});
+  if (plan.options.dry_run && record.is_rented())
+    rows.push_back({"Unchecked", "quota, firewall and rights, which need an account"});
+  for (const cloud::Check& check : plan.failed_checks)
+    rows.push_back({"Refused", fmt::format("{}: {}", check.name, check.detail)});
   for (Row& row : rows) row = {paint(Style::bold, row[0]), printable(row[1])};
   return table({{}, {}}, rows, paint);
 }
@@ -102,6 +135,7 @@ Json plan_json(std::string_view command, const RunPlan& plan) {
   document["status"] = "planned";
   document["zones"] = record.order.zones;
   document["max_seconds"] = plan.duration > 0 ? Json(plan.duration) : Json();
+  document["failed_checks"] = to_json(std::span(plan.failed_checks));
   document["price_per_hour"] = plan.price ? Json(plan.price->per_hour) : Json();
   document["max_cost"] = plan.most_cost ? Json(*plan.most_cost) : Json();
   if (record.is_rented())

@@ -31,7 +31,8 @@ Row run_row(const RunStatus& run) {
   if (record.is_rented() && record.machine() != nullptr)
     machine += " in " + record.machine()->place.zone;
   const bool is_counting = record.machine() != nullptr && record.deadline != 0;
-  const bool is_by_hand = record.job.words.empty() && run.job.ending == "finished";
+  const bool is_by_hand =
+      record.job.words.empty() && (run.job.ending == "finished" || job_text(run.job) == "running");
   const auto spend = record.spend();
   const Row usage = usage_cells(run.usage);
   return {record.name,
@@ -39,7 +40,9 @@ Row run_row(const RunStatus& run) {
           run.machine_state.empty() && record.is_rented() ? "gone" : run.machine_state,
           is_by_hand ? "none" : job_text(run.job),
           spend ? fmt::format("${:.2f}", *spend) : "",
-          is_counting ? duration_text(record.deadline - cloud::now()) : "",
+          is_counting ? duration_text(record.is_rented() ? record.time_left()
+                                                         : record.deadline - cloud::now())
+                      : "",
           usage[0],
           usage[1]};
 }
@@ -123,15 +126,20 @@ std::string doctor_text(std::span<const cloud::Check> checks, support::Painter p
          next_command(is_ready ? Row{"tpuport", "run", "SCRIPT"} : Row{"tpuport", "doctor"}, paint);
 }
 
+Json to_json(std::span<const cloud::Check> checks) {
+  Json list = Json::array();
+  for (const cloud::Check& check : checks) {
+    list.push_back({{"name", check.name},
+                    {"status", health_name(check.health)},
+                    {"detail", check.detail},
+                    {"commands", check.remedies}});
+  }
+  return list;
+}
+
 Json doctor_json(std::span<const cloud::Check> checks) {
   Json document = envelope("doctor");
-  document["checks"] = Json::array();
-  for (const cloud::Check& check : checks) {
-    document["checks"].push_back({{"name", check.name},
-                                  {"status", health_name(check.health)},
-                                  {"detail", check.detail},
-                                  {"commands", check.remedies}});
-  }
+  document["checks"] = to_json(checks);
   return document;
 }
 

@@ -14,6 +14,7 @@ std::string status_text(const commands::StatusResult& result, support::Painter p
 Json status_json(const commands::StatusResult& result);
 
 std::string doctor_text(std::span<const cloud::Check> checks, support::Painter paint);
+Json to_json(std::span<const cloud::Check> checks);
 Json doctor_json(std::span<const cloud::Check> checks);
 
 }  // namespace tpuport::report

@@ -4,7 +4,8 @@ import copy
 import shutil
 
 from cloud_rig import ApiError
-from cloud_rig.jobs import BARE
+from cloud_rig.jobs import BARE, DIRECT, UNCHECKED
+from cloud_rig.rig import wait_until
 
 
 def test_work_by_hand_on_a_machine_with_os_login(rig):
@@ -44,11 +45,14 @@ def test_down_asks_an_attached_run_to_end_so_that_it_does_not_resume(rig, counte
     assert (rig.results() / "files/farewell.txt").exists()
 
 
-def test_down_all_finds_its_own_on_every_route_without_records_and_no_others(rig):
-    ups = [rig.start("up", "--route", route, *BARE) for route in ("compute", "tpu-vm", "queued")]
+def test_down_all_saves_and_deletes_its_own_on_every_route_without_records(rig):
+    rig("up", "--route", "compute", *UNCHECKED, *BARE)
+    ups = [rig.start("up", "--route", route, *UNCHECKED, *BARE) for route in ("tpu-vm", "queued")]
     for up in ups:
         up.wait(0)
     shutil.rmtree(rig.state)
+    for vm in rig.vms:
+        (vm.home / f"{vm.address}.txt").write_text("by hand")
     ours = rig.machines.of_kind("instances")[0].document
     for name, labels in {
         "colleague": {**ours["labels"], "tpuport-owner": "x"},
@@ -67,6 +71,35 @@ def test_down_all_finds_its_own_on_every_route_without_records_and_no_others(rig
     deleted = rig.json("down", "--all")["strays"]
     assert [machine["route"] for machine in deleted] == ["compute", "tpu-vm", "queued"]
     assert sorted(name for _, _, name in rig.machines.all) == ["colleague"] * 2 + ["plain"] * 2
+    assert all(machine["bucket"].endswith(machine["run"]) for machine in deleted)
+    saved = rig.storage.files()
+    assert [saved[f"outside/home/{vm.address}.txt"] for vm in rig.vms] == [b"by hand"] * 3
+
+
+def test_a_machine_without_a_record_or_a_bucket_is_deleted_only_with_discard(rig):
+    rig("up", *DIRECT, *BARE)
+    shutil.rmtree(rig.state)
+    assert "tpuport down --discard" in rig("down", "--all", code=2).stdout
+    assert len(rig.machines.all) == 1
+    rig("down", "--all", "--discard")
+    assert rig.machines.all == {}
+
+
+def test_work_by_hand_outlasts_a_preemption_with_that_of_a_run_on_the_same_machine(rig):
+    rig.write({"job.py": "import signal; open('guest.txt', 'w'); signal.pause()"})
+    name = rig.json("up", *UNCHECKED, *BARE)["name"]
+    rig("ssh", "-c", "echo notes > notes.txt")
+    guest = rig.json("run", "--on", name, "--detach", "--results", "more", *BARE, "job.py")["name"]
+    wait_until(lambda: rig.vms[0].files("files/guest.txt"))
+    rig.vms[0].announce_shutdown()
+    wait_until(lambda: "files/notes.txt" in rig.storage.files())
+    wait_until(lambda: any(path.endswith("/guest.txt") for path in rig.storage.files()))
+    rig.preempt()
+
+    rig("run", "--attach", name)
+    assert rig("ssh", name, "-c", "cat notes.txt").stdout == "notes\n"
+    rig("down", name)
+    assert (rig.results() / f"outside/home/.tpuport/runs/{guest}/files/guest.txt").exists()
 
 
 def test_a_route_that_cannot_be_listed_is_not_called_empty(rig):
@@ -77,7 +110,7 @@ def test_a_route_that_cannot_be_listed_is_not_called_empty(rig):
 
 
 def test_a_tpu_that_cannot_be_deleted_is_said_to_be_there(rig):
-    rig("up", *BARE)
+    rig("up", *DIRECT, *BARE)
     rig.google.refuse("DELETE", ApiError(403, "Required 'compute.instances.delete' permission"))
     result = rig("down", code=2)
     assert "may still exist, and cost money" in result.stdout

@@ -51,11 +51,21 @@ def test_arguments_arrive_unchanged_and_only_the_right_files_do(rig, lab):
 def test_a_token_reaches_the_job_and_no_file_log_or_command_line(rig, lab, counter):
     job = "import os; t = os.environ['HF_TOKEN']; print('token', t, len(t), os.getenv('OTHER'))"
     job += "; import count"
+    job = "import os; print(os.environ['DB_PASSWORD'], os.environ['MODE']); " + job
     rig.write({"job.py": job})
-    secrets = {"HF_TOKEN": TOKEN, "OTHER": "not named"}
-    run = rig.start("run", "--on", "lab", "--env", "HF_TOKEN,GATE", *BARE, "job.py", env=secrets)
+    secrets = {"DB_PASSWORD": "w0rd", "MODE": "on", "HF_TOKEN": TOKEN, "OTHER": "not named"}
+    run = rig.start(
+        "run",
+        "--on",
+        "lab",
+        "--env",
+        "HF_TOKEN,GATE,DB_PASSWORD,MODE",
+        *BARE,
+        "job.py",
+        env=secrets,
+    )
     run.until(lambda: "starting after" in run.text)
-    assert f"token *** {len(TOKEN)} None" in run.stdout
+    assert f"*** on\ntoken *** {len(TOKEN)} None" in run.stdout
     assert [line for line in lab.processes().values() if TOKEN.encode() in line] == []
     files = [path for path in rig.folder.rglob("*") if path.is_file() and not path.is_symlink()]
     assert [path for path in files if TOKEN.encode() in path.read_bytes()] == []
@@ -104,6 +114,14 @@ def test_a_failed_job_gives_its_code_its_log_and_its_files_but_no_link(rig, lab)
     assert "failed with exit code 9" in result.stdout
     assert "\x1b" not in result.text
     assert os.listdir(rig.results() / "files") == ["half"]
+
+
+def test_what_lies_beside_the_project_is_fetched_and_the_home_folder_is_left_alone(rig, lab):
+    job = "import os; open('../logs/loss.csv', 'w'); open(os.path.expanduser('~/mine'), 'w')"
+    rig.write({"job.py": job})
+    fetched = rig.json("run", "--on", "lab", *BARE, "job.py")["fetched"]
+    assert fetched["outside"] == ["outside/beside/logs/loss.csv"]
+    assert (lab.home / "mine").exists()
 
 
 def test_status_shows_what_tpu_info_prints(rig, lab, counter):

@@ -9,11 +9,13 @@ TOKEN = "hf_" + "a1B2c3D4" * 5
 
 @pytest.fixture
 def plan(tpuport, write_files, tmp_path):
-    def run(*arguments, files=None, line=("train.py",)):
+    def run(*arguments, files=None, line=("train.py",), env=None):
         write_files({"train.py": "import torch", **(files or {})})
         nothing = {"PATH": str(tmp_path / "none"), "TPUPORT_STATE_DIR": str(tmp_path / "state")}
-        code, document = tpuport.json("run", "--dry-run", *arguments, *line, env=nothing)
-        assert code == (2 if "error" in document else 0)
+        code, document = tpuport.json(
+            "run", "--dry-run", *arguments, *line, env=nothing | (env or {})
+        )
+        assert code == (2 if "error" in document else int(bool(document["failed_checks"])))
         assert not (tmp_path / "state").exists()
         return document
 
@@ -27,19 +29,21 @@ def seconds_in(command):
 
 def test_the_default_is_a_spot_tpu_that_google_deletes(plan):
     document = plan()
-    create, delete = document["commands"]
+    bucket, create, delete = document["commands"]
+    assert {"--location=us-central1", "--soft-delete-duration=0"} < set(bucket)
+    assert "--scopes=storage-rw,compute-rw,logging-write" in create
     assert {"--machine-type=ct6e-standard-1t", "--provisioning-model=SPOT"} < set(create)
     assert "--instance-termination-action=DELETE" in create
     assert 7000 < seconds_in(create) <= document["max_seconds"] == 7200
     assert delete[:5] == ["gcloud", "compute", "instances", "delete", create[4]]
-    assert (document["max_cost"], document["bucket"], document["warnings"]) == (5.4, None, [])
+    assert (document["max_cost"], document["warnings"]) == (5.4, [])
+    assert document["bucket"].startswith(bucket[4])
 
 
-def test_the_tighter_limit_holds_and_a_long_run_gets_a_bucket(plan):
+def test_the_tighter_limit_holds_and_the_bucket_may_be_named(plan):
     assert plan("--chip", "v6e-4", "--max-cost", 10.8, "--max-hours", 9)["max_seconds"] == 3600
-    long = plan("--max-cost", 27)
-    assert long["max_seconds"] == 36000
-    assert long["commands"][0][1:4] == ["storage", "buckets", "create"]
+    assert plan("--max-cost", 27)["max_seconds"] == 36000
+    assert plan("--no-bucket")["bucket"] is None
     assert plan("--bucket", "mine/runs")["bucket"].startswith("gs://mine/runs/tpuport/train-")
 
 
@@ -50,10 +54,11 @@ def test_the_tighter_limit_holds_and_a_long_run_gets_a_bucket(plan):
         ("v4", "auto", "--version=tpu-ubuntu2204-base --accelerator-type=v4-8 --spot"),
         ("v6e-8", "tpu-vm", "--version=v2-alpha-tpuv6e --accelerator-type=v6e-8 --spot"),
         ("v5p-8", "auto", "--machine-type=ct5p-hightpu-4t"),
+        ("v6e-8", "auto", "--threads-per-core=1"),
     ],
 )
 def test_each_chip_gets_its_runtime(plan, chip, route, words):
-    assert words in " ".join(plan("--chip", chip, "--route", route)["commands"][0])
+    assert words in " ".join(plan("--chip", chip, "--route", route)["commands"][1])
 
 
 @pytest.mark.parametrize(
@@ -88,6 +93,9 @@ def test_what_is_held_back_and_how_to_send_it(plan, tmp_path):
     [
         (["--chip", "v5p-1024"], "more than 64 hosts"),
         (["--chip", "v6e-16", "--stack", "vllm"], "on one host only"),
+        (["--reservation", "ours"], "lies in one zone"),
+        (["--no-bucket", "--detach"], "excludes"),
+        (["--skip-check", "luck"], "luck"),
         (["--port", "70000"], "is not a port"),
         (["--chip", "v5e", "--route", "compute"], "Compute Engine has no v5e"),
         (["--route", "tpu-vm", "--flex-start"], "needs a queued resource"),
@@ -110,11 +118,62 @@ def test_bad_usage(plan, arguments, cause):
     assert TOKEN not in str(document)
 
 
-def test_results_that_would_be_lost_are_warned_of(plan):
-    line = ("train.py", "--out=/absent/model", "--log", "../absent", "--save", "runs/new")
-    warnings = plan(line=line)["warnings"]
-    assert [warning.split()[5] for warning in warnings] == ["/absent/model", "../absent"]
-    assert "is lost with the TPU" in warnings[0]
+def test_a_place_that_the_job_may_not_create_is_warned_of(plan):
+    line = ("train.py", "--out=/absent/model", "--log", "../absent", "--save", "/tmp/runs/new")
+    assert [warning.split()[0] for warning in plan(line=line)["warnings"]] == ["/absent/model"]
+
+
+def test_flex_start_reservations_and_groups_on_demand(plan):
+    assert plan("--chip", "v5e", "--flex-start")["zones"][0] == "us-west4-a"
+    reserved = plan("--reservation", "ours", "--zone", "us-east5-a")["commands"][1]
+    assert {"--reservation=ours", "--provisioning-model=STANDARD"} < set(reserved)
+    template = plan("--chip", "v6e-16", "--route", "compute", "--on-demand")["commands"][1]
+    assert (seconds_in(template), "--instance-termination-action=DELETE" in template) == (
+        7200,
+        True,
+    )
+
+
+def test_imports_that_nothing_provides_are_named(plan):
+    files = {
+        "train.py": "import json, Bio, librosa, torch, trl, yaml, helper\n"
+        "try:\n    import apex\nexcept ImportError:\n    pass",
+        "helper.py": "import rdkit, sentence_transformers",
+    }
+    (warning,) = plan(files=files)["warnings"]
+    assert "imports Bio, librosa, rdkit, sentence_transformers, trl, which" in warning
+    assert "--with" in warning
+    packages = "biopython,librosa,rdkit,sentence-transformers,trl>=0.9"
+    assert plan("--with", packages, files=files)["warnings"] == []
+
+
+def test_a_token_that_is_not_passed_is_named(plan):
+    files = {"train.py": "import os, torch, wandb\nos.environ['LAB_TOKEN'], os.getenv('HOME')"}
+    assert "export WANDB_API_KEY" in plan(files=files)["warnings"][0]
+    env = {"WANDB_API_KEY": "made-up", "LAB_TOKEN": "x", "HF_TOKEN": "x"}
+    warnings = plan(files=files, env=env)["warnings"]
+    assert [warning.split()[-1] for warning in warnings] == ["LAB_TOKEN", "WANDB_API_KEY"]
+    assert plan("--env", "LAB_TOKEN,WANDB_API_KEY", files=files, env=env)["warnings"] == []
+
+
+def test_data_larger_than_the_disk_is_refused(plan, tmp_path):
+    (tmp_path / "shard.bin").touch()
+    os.truncate(tmp_path / "shard.bin", 300 << 30)  # Sparse: it takes no room.
+    options = ("--data", "shard.bin", "--allow", "shard.bin")
+    (check,) = plan(*options)["failed_checks"]
+    assert check["detail"].endswith("a disk of 200 GB; pass --disk-gb 500")
+    assert plan(*options, "--disk-gb", 500)["failed_checks"] == []
+
+
+def test_work_that_cannot_use_a_tpu_is_refused(plan, tpuport):
+    kernel = "from numba import cuda\n\n@cuda.jit\ndef smooth(u):\n    u[cuda.grid(1)] /= 3\n"
+    files = {"train.py": kernel + "\nsmooth[1, 64](cuda.to_device([1.0]))\n"}
+    (check,) = plan(files=files)["failed_checks"]
+    assert "is `no`: numba.cuda cannot use a TPU" in check["detail"]
+    code, ported = tpuport.json("port")
+    assert (code, [finding["code"] for finding in ported["findings"]]) == (1, ["WRK002"])
+    assert plan("--skip-check", "workload", files=files)["failed_checks"] == []
+    assert "nothing would use the TPU" in plan(files={"train.py": "import numpy"})["warnings"][0]
 
 
 def test_a_home_folder_behind_a_link_is_not_uploaded(plan, tmp_path, monkeypatch):

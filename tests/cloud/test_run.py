@@ -19,10 +19,13 @@ def record_of(rig):
     return path, json.loads(path.read_text())
 
 
-def test_a_job_goes_on_after_a_preemption_with_the_code_and_files_that_it_had(rig, counter):
+@pytest.mark.parametrize("options", [(), ("--no-bucket",)], ids=["bucket", "direct"])
+def test_a_job_goes_on_after_a_preemption_with_the_code_and_files_that_it_had(
+    rig, counter, options
+):
     rig.on_boot = lambda vm: setattr(vm, "refusals", 1)
     counter.allow(1)
-    run = rig.start("run", "--max-cost", "2.7", *counter.line)
+    run = rig.start("run", "--max-cost", "2.7", *options, *counter.line)
     run.until(lambda: rig.copied_checkpoints() == ["step-1"])
     rig.write({"count.py": "raise SystemExit('edited meanwhile')"})
     rig.preempt()
@@ -48,7 +51,7 @@ def test_a_job_goes_on_after_a_preemption_with_the_code_and_files_that_it_had(ri
 
 def test_a_queued_resource_is_replaced_and_keeps_the_checkpoint_of_its_last_seconds(rig, counter):
     counter.allow(1)
-    run = rig.start("run", "--chip", "v5e", "--route", "queued", *counter.line)
+    run = rig.start("run", "--chip", "v5e", "--route", "queued", *counter.direct)
     run.until(lambda: rig.copied_checkpoints() == ["step-1"])
     rig.vms[0].announce_shutdown()
     run.until(lambda: list(rig.state.glob("runs/*/output/files/farewell.txt")))
@@ -90,7 +93,7 @@ def test_a_detached_run_saves_to_a_new_bucket_resumes_from_it_and_deletes_itself
 
 def test_ctrl_c_lets_the_job_save_fetches_and_deletes(rig, counter):
     rig.use_cold_gcloud()
-    run = rig.start("run", "--route", "tpu-vm", *counter.line)
+    run = rig.start("run", "--route", "tpu-vm", *counter.direct)
     run.until(lambda: "starting after" in run.text)
     run.popen.send_signal(signal.SIGINT)
     run.wait(3)
@@ -109,7 +112,7 @@ def test_a_machine_that_someone_deleted_is_not_made_again(rig, counter):
 
 
 def test_nothing_is_deleted_while_the_results_cannot_be_fetched(rig, counter):
-    run = rig.start("run", "--route", "tpu-vm", *counter.line)
+    run = rig.start("run", "--route", "tpu-vm", *counter.direct)
     run.until(counter.starts)
     obstacle = record_of(rig)[0].parent / "output/.partial/in-the-way"
     obstacle.mkdir(parents=True)
@@ -128,13 +131,13 @@ def test_nothing_is_deleted_while_the_results_cannot_be_fetched(rig, counter):
 def test_a_host_key_other_than_the_published_one_gets_no_upload(rig, counter):
     other = rig.add_host("other").published_key
     rig.on_boot = lambda vm: setattr(vm, "published_key", other)
-    assert "host key" in rig("run", "--route", "tpu-vm", *counter.line, code=2).text
+    assert "host key" in rig("run", "--route", "tpu-vm", *counter.direct, code=2).text
     assert not (rig.vms[1].home / ".tpuport").exists()
     assert rig.machines.all == {}
 
 
 def test_a_laptop_that_wakes_to_find_the_address_reused_closes_the_run(rig, counter):
-    run = rig.start("run", "--route", "tpu-vm", *counter.line)
+    run = rig.start("run", "--route", "tpu-vm", *counter.direct)
     run.until(counter.starts)
     run.popen.kill()
     run.wait()
@@ -148,17 +151,14 @@ def test_a_laptop_that_wakes_to_find_the_address_reused_closes_the_run(rig, coun
 
 def test_the_watchdog_deletes_a_node_whose_laptop_has_gone(rig, counter):
     def boot_late(metadata, boot=rig.machines.boot):
-        script = re.sub(r"-lt \d+", "-lt 0", metadata["startup-script"])
+        script = metadata["startup-script"].replace("now + 7200", "now + 0")
         run.popen.kill()
         return boot({**metadata, "startup-script": script})
 
     rig.machines.boot = boot_late
-    run = rig.start("run", "--route", "tpu-vm", *counter.line)
+    run = rig.start("run", "--route", "tpu-vm", *counter.direct)
     wait_until(lambda: rig.vms and not rig.vms[0].is_on)
-    assert (
-        f"-lt {record_of(rig)[1]['deadline']} "
-        in rig.machines.creates[0]["metadata"]["startup-script"]
-    )
+    assert rig.machines.all == {}
 
 
 @pytest.mark.parametrize("answer", [None, "n\n"])
@@ -173,5 +173,5 @@ def test_nothing_is_rented_without_a_yes(rig, answer):
     os.close(terminal)
     assert "$5.40" in result.stdout
     assert "--yes" in result.text
-    assert rig.google.requests == []
+    assert (rig.storage.buckets, rig.machines.creates) == ({}, [])
     assert not rig.state.exists()

@@ -59,7 +59,7 @@ def test_it_listens_on_the_loopback_only_and_its_cache_outlasts_a_preemption(rig
     run.until(lambda: state() == b"cold")
     assert listeners(8123) + listeners(9123) == [f"0100007F:{port:04X}" for port in (8123, 9123)]
 
-    run.until(lambda: list(rig.state.glob("runs/*/output/checkpoints/compiled/program")))
+    run.until(lambda: "checkpoints/compiled/program" in rig.storage.files())
     rig.preempt()
     run.until(lambda: state() == b"warm")
     run.popen.send_signal(signal.SIGINT)
@@ -67,7 +67,7 @@ def test_it_listens_on_the_loopback_only_and_its_cache_outlasts_a_preemption(rig
 
     assert "listens on 127.0.0.1 only" in run.text
     assert (listeners(9123), rig.machines.all) == ([], {})
-    assert not any("firewall" in str(request) for request in rig.google.requests)
+    assert not any("/firewalls" in str(request) for request in rig.google.requests)
     assert not any(create.get("tags") for create in rig.machines.creates)
 
 

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from cloud_rig.jobs import BARE
+from cloud_rig.jobs import BARE, DIRECT, UNCHECKED
 from cloud_rig.rig import wait_until
 
 #: The workers meet at the coordinator and keep in step, as those of an SPMD job do. Each saves its
@@ -82,11 +82,11 @@ def job(rig):
 RESUMED = ["0 0 False", "0 1 True", "1 0 False", "1 1 True"]
 
 
-@pytest.mark.parametrize("route", ["tpu-vm", "compute"])
-def test_two_workers_go_on_from_the_last_checkpoint_that_both_saved(rig, job, route):
+@pytest.mark.parametrize(("route", "options"), [("tpu-vm", DIRECT), ("compute", UNCHECKED)])
+def test_two_workers_go_on_from_the_last_checkpoint_that_both_saved(rig, job, route, options):
     # The first worker gets so far ahead that it drops its part of the only whole checkpoint.
     job.allow(1, 1)
-    run = rig.start("run", "--route", route, *job.line)
+    run = rig.start("run", "--route", route, *options, *job.line)
     run.until(lambda: rig.copied_checkpoints() == parts((1, 0), (1, 1)))
     job.allow(3, 1)
     run.until(lambda: parts((3, 0))[0] in rig.copied_checkpoints())
@@ -153,8 +153,15 @@ def test_a_slice_from_up_takes_a_job_on_every_worker(rig, job):
     assert (result["status"], result["workers"], len(job.starts())) == ("finished", 2, 2)
 
 
+def test_a_slice_of_the_tpu_api_is_reached_through_a_tunnel_and_takes_no_address(rig, job):
+    job.allow(3, 3)
+    rig("run", "--iap", "--route", "queued", *DIRECT, *job.line)
+    node = rig.machines.creates[0]["tpu"]["nodeSpec"][0]["node"]
+    assert (node["networkConfig"]["enableExternalIps"], len(job.starts())) == (False, 2)
+
+
 def test_what_can_be_reached_is_fetched_and_nothing_is_deleted(rig, job):
-    run = rig.start("run", *job.line)
+    run = rig.start("run", *DIRECT, *job.line)
     run.until(lambda: len(job.starts()) == 2)
     run.popen.kill()
     run.wait()

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 import torch
 
+from cloud_rig.jobs import DIRECT
 from cloud_rig.rig import wait_until
 
 # It waits at two steps, as long as the test wants, so that each preemption comes in mid-run.
@@ -114,6 +115,13 @@ def test_a_jax_script_is_checked_and_proved_first(rig, jax_python, repository):
     run = rig("run", "--yes", "--output-format", "json", *options, "train.py")
     assert (run.json["status"], run.json["proof"]) == ("finished", "passed")
     assert "a matrix product ran on XLA:CPU" in run.text
+
+
+def test_a_script_that_dies_in_the_proof_is_not_run(rig, jax_python):
+    rig.write({"train.py": "import jax; open('absent.npy')"})
+    options = ["--device", "xla", "--python", jax_python, *DIRECT]
+    result = rig.json("run", "--yes", *options, "train.py", code=1)
+    assert (result["stage"], result["proof"], rig.machines.all) == ("proof", "inconclusive", {})
 
 
 def test_a_rented_machine_that_does_not_use_its_chip_is_deleted_before_the_job(rig, xla_python):

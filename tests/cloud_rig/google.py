@@ -15,6 +15,7 @@ STATUSES = {
     429: "RESOURCE_EXHAUSTED",
     503: "UNAVAILABLE",
 }
+MACHINE_ACCOUNT = "serviceAccount:1-compute@developer.gserviceaccount.com"
 
 
 class ApiError(Exception):
@@ -78,7 +79,7 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body)
 
-    do_GET = do_POST = do_DELETE = do_CONNECT = answer  # noqa: N815
+    do_GET = do_POST = do_PUT = do_DELETE = do_CONNECT = answer  # noqa: N815
 
     def log_message(self, *_):
         pass
@@ -134,7 +135,11 @@ class Account:
         self.description = {"projectId": project, "projectNumber": "1", "lifecycleState": "ACTIVE"}
         self.billing = True
         self.services = {"compute.googleapis.com", "tpu.googleapis.com"}
-        self.bindings = [{"role": "roles/editor", "members": [f"user:{user}"]}]
+        #: The second is missing in organisations that were made after May 2024.
+        self.bindings = [
+            {"role": "roles/editor", "members": [f"user:{user}"]},
+            {"role": "roles/editor", "members": [MACHINE_ACCOUNT]},
+        ]
         self.quotas = {"PREEMPTIBLE-TPU-V6E-per-project-region": {"us-east5": 8}}
         self.login_keys = []
 
@@ -165,18 +170,28 @@ class Account:
     def operation(self, request):
         return {"name": "operations/enable", "done": True, "response": {}}
 
-    @route(r"GET /v1/projects/[^/]+/locations/global/services/[^/]+/quotaInfos")
-    def list_quotas(self, request):
-        def entries(limits):
-            return [
-                {"details": {"value": str(limit)}, "applicableLocations": [place]}
-                for place, limit in limits.items()
-            ]
+    @route(r"GET /v1/projects/[^/]+/locations/global/services/([^/]+)/quotaInfos")
+    def list_quotas(self, request, service):
+        """A place is a zone, a region, "global", or "REGION FAMILY"."""
 
-        quotas = self.quotas.items()
-        return {
-            "quotaInfos": [{"quotaId": id_, "dimensionsInfos": entries(v)} for id_, v in quotas]
-        }
+        def entry(place, limit):
+            location, _, family = place.partition(" ")
+            dimensions = {"dimensions": {"tpu_family": family}} if family else {}
+            return {
+                "details": {"value": str(limit)},
+                "applicableLocations": [location],
+                **dimensions,
+            }
+
+        quotas = [
+            {"quotaId": name, "dimensionsInfos": [entry(*one) for one in limits.items()]}
+            for name, limits in self.quotas.items()
+            if name.endswith("ForTPUAPI") == service.startswith("tpu.")
+        ]
+        start = int(request.query.get("pageToken", 0))
+        end = start + int(request.query["pageSize"])
+        more = {"nextPageToken": str(end)} if end < len(quotas) else {}
+        return {"quotaInfos": quotas[start:end], **more}
 
     @route(r"POST /v1/users/[^/]+:importSshPublicKey")
     def import_key(self, request):

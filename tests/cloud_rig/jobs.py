@@ -34,6 +34,9 @@ MODEL = bytes(range(256)) * 2048
 
 #: The options for a script that needs nothing installed.
 BARE = ("--yes", "--stack", "none", "--python", sys.executable)
+#: For a test that is about neither the checks nor the bucket, each of whose gcloud calls takes time.
+UNCHECKED = ("--skip-check", "quota,firewall,service-account")
+DIRECT = (*UNCHECKED, "--no-bucket")
 
 
 class Counter:
@@ -43,6 +46,8 @@ class Counter:
         rig.write({"count.py": COUNTER})
         rig.environment["GATE"] = str(self.gate)
         self.line = (*BARE, "--env", "GATE", "count.py")
+        self.unchecked = (*UNCHECKED, *self.line)
+        self.direct = (*DIRECT, *self.line)
 
     def allow(self, steps):
         for step in range(1, steps + 1):

@@ -1,6 +1,7 @@
 """Compute Engine and the TPU API. Each machine that they create is a real sshd."""
 
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta, timezone
 
 from .google import ApiError, route
 from .vm import Vm
@@ -20,6 +21,11 @@ class Machine:
     vms: list[Vm] = field(default_factory=list)
     #: The managed group that an instance belongs to.
     group: str | None = None
+
+
+def timestamp():
+    """In Google's own time zone, as Compute Engine gives it."""
+    return datetime.now(timezone(timedelta(hours=-8))).isoformat(timespec="milliseconds")
 
 
 def host_count(accelerator_type):
@@ -57,6 +63,15 @@ class Machines:
             else:
                 machine.document["state"] = {"state": "SUSPENDED"}
 
+    def fail_hosts(self):
+        """Google restarts a machine after a fault, unless it is an instance that forbids it."""
+        for machine in self.all.values():
+            restarts = machine.document.get("scheduling", {}).get("automaticRestart", True)
+            for vm in machine.vms:
+                vm.restart() if restarts else vm.power_off()
+            if not restarts:
+                machine.document["status"] = "TERMINATED"
+
     def find(self, kind, zone, name):
         if (kind, zone, name) not in self.all:
             raise ApiError(404, f"The resource 'zones/{zone}/{kind}/{name}' was not found")
@@ -65,7 +80,11 @@ class Machines:
     def add(self, kind, zone, name, document, metadata=None, hosts=1):
         if (kind, zone, name) in self.all:
             raise ApiError(409, f"The resource 'zones/{zone}/{kind}/{name}' already exists")
-        vms = [] if metadata is None else [self.boot(metadata) for _ in range(hosts)]
+        # A node has every scope; an instance has those that its create names.
+        (account,) = document.get("serviceAccounts", [{"scopes": ["cloud-platform"]}])
+        names = [name] if kind == "instances" else [f"t1v-n-{name}-w-{i}" for i in range(hosts)]
+        about = {"scopes": account["scopes"]}
+        vms = [self.boot({**metadata, **about, "hostname": one}) for one in names if metadata]
         self.all[kind, zone, name] = Machine(kind, zone, name, document, vms)
         self.most_at_once = max(self.most_at_once, len({key[1:] for key in self.all}))
         return self.all[kind, zone, name]
@@ -96,6 +115,7 @@ class Machines:
         self.operations[name] = {
             "name": name,
             "operationType": kind,
+            "insertTime": timestamp(),
             "status": "DONE",
             "zone": place,
             "selfLink": f"{place}/operations/{name}",
@@ -119,6 +139,7 @@ class Machines:
     def add_instance(self, place, zone, body):
         link = f"{place}/instances/{body['name']}"
         document = {**body, "zone": place, "selfLink": link, "status": "RUNNING"}
+        document["lastStartTimestamp"] = timestamp()
         metadata = {item["key"]: item["value"] for item in body["metadata"]["items"]}
         machine = self.add("instances", zone, body["name"], document, metadata)
         address = machine.vms[0].address
@@ -134,6 +155,9 @@ class Machines:
     @route(f"POST {ZONE}/instances")
     def insert_instance(self, request, project, zone):
         body, place = request.json, f"{BASE}/{project}/zones/{zone}"
+        threads = body.get("advancedMachineFeatures", {}).get("threadsPerCore")
+        if body["machineType"].endswith("ct6e-standard-8t") and threads != 1:
+            raise ApiError(400, "This machine type needs one thread for each core.")
         if self.will_exist("instances", zone, body):
             self.add_instance(place, zone, body)
         operation = self.record(zone, body["name"], "insert", project)
@@ -155,7 +179,11 @@ class Machines:
 
     @route(f"GET {ZONE}/instances/([^/]+)")
     def get_instance(self, request, project, zone, name):
-        return self.find("instances", zone, name).document
+        machine = self.find("instances", zone, name)
+        if any(vm.has_asked_to_power_off() for vm in machine.vms):
+            machine.vms[0].power_off()
+            machine.document["status"] = "TERMINATED"
+        return machine.document
 
     @route(f"GET {ZONE}/instances/([^/]+)/getGuestAttributes")
     def instance_attributes(self, request, project, zone, name):
@@ -187,6 +215,7 @@ class Machines:
 
     def add_node(self, place, zone, name, body):
         document = {**body, "name": f"{place}/nodes/{name}", "state": "READY"}
+        document["createTime"] = timestamp()
         hosts = host_count(body["acceleratorType"])
         document["networkEndpoints"] = [
             {"ipAddress": vm.address, "accessConfig": {"externalIp": vm.address}}
@@ -207,10 +236,7 @@ class Machines:
         place, name = f"projects/{project}/locations/{zone}", request.query["queuedResourceId"]
         state = {"state": "WAITING_FOR_RESOURCES"}
         if not self.will_exist("queuedResources", zone, request.json):
-            state = {
-                "state": "FAILED",
-                "failedData": {"error": {"message": self.failures[zone][1]}},
-            }
+            state = {"state": "SUSPENDING"}
         document = {**request.json, "name": f"{place}/queuedResources/{name}", "state": state}
         self.add("queuedResources", zone, name, document)
         return self.finished(project, zone, {"name": document["name"]})
@@ -229,11 +255,20 @@ class Machines:
             node = {**spec["node"], "queuedResource": document["name"]}
             self.add_node(f"projects/{project}/locations/{zone}", zone, spec["nodeId"], node)
             document["state"] = {"state": "ACTIVE"}
+        # One that fails says why only after it has passed through this state.
+        if document["state"] == {"state": "SUSPENDING"}:
+            error = {"error": {"message": self.failures[zone][1]}}
+            document["state"] = {"state": "FAILED", "failedData": error}
         return answer
 
     @route(f"POST {LOCATION}/nodes/([^/]+):getGuestAttributes")
     def node_attributes(self, request, project, zone, name):
-        return {"guestAttributes": self.host_keys("nodes", zone, name)}
+        workers = self.host_keys("nodes", zone, name)
+        if not (request.body and request.json.get("queryPath")):
+            for number, worker in enumerate(workers):
+                item = {"namespace": "deviceInfo", "key": "hostname"}
+                worker["queryValue"]["items"].append({**item, "value": f"t1v-n-{name}-w-{number}"})
+        return {"guestAttributes": workers}
 
     @route(f"DELETE {LOCATION}/(nodes|queuedResources)/([^/]+)")
     def delete_resource(self, request, project, zone, kind, name):

@@ -60,6 +60,7 @@ def gcloud_environment(folder):
         "COMPONENT_MANAGER_SNAPSHOT_URL": f"http://{SERVER}/components.json",
         "STORAGE_PROCESS_COUNT": "1",
         "STORAGE_THREAD_COUNT": "1",
+        "STORAGE_RESUMABLE_THRESHOLD": "1G",
         **{
             f"API_ENDPOINT_OVERRIDES_{api}": f"http://{SERVER}/{path}"
             for api, path in paths.items()

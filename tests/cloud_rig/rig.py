@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 
 import json_schemas
 
@@ -23,11 +24,13 @@ from .network import (
     own_network,
     system_program,
 )
+from .rights import Rights, machine_token
 from .storage import Storage
 from .vm import Vm, make_key
 
 #: Only reached when something hangs.
 PATIENCE = int(os.environ.get("TPUPORT_TEST_PATIENCE", "600"))
+IAP_TUNNEL = Path(__file__).with_name("iap_tunnel.py")
 
 
 class Process:
@@ -78,13 +81,17 @@ class Rig:
         #: Called for each piece of SSH traffic, and with each machine as it boots.
         self.watch = lambda: None
         self.on_boot = lambda vm: None
+        #: Set on each machine that Google makes.
+        self.machine_variables = {"TPUPORT_UV_INSTALLER": (folder / "install.sh").as_uri()}
         self.vms = []
         self._processes = []
 
         self.account, self.storage = Account(PROJECT, USER), Storage()
         self.machines = Machines(self._boot)
         self.groups = Groups(self.machines)
-        self.google = Google([self.account, self.machines, self.groups, self.storage])
+        self.rights = Rights(self.account, self.storage)
+        self.google = Google([self.account, self.machines, self.groups, self.storage, self.rights])
+        self.google.before.append(self.rights.enforce)
         threading.Thread(target=self.google.serve_forever, args=(0.05,), daemon=True).start()
 
         self.project.mkdir()
@@ -109,11 +116,16 @@ class Rig:
         programs = self.folder / "bin"
         programs.mkdir()
         (self.folder / "ssh_config").touch()
-        for name, words in {
-            "gcloud": f"{sys.executable} -I -S {WARM_GCLOUD} call",
-            "ssh": f"{shutil.which('ssh')} -F {self.folder}/ssh_config",
+        (self.folder / "instances").mkdir()
+        python = f"exec {sys.executable} -I -S"
+        tunnel = f'{python} {IAP_TUNNEL} {self.folder}/instances "$@"'
+        for name, text in {
+            "gcloud": f'case "$*" in *start-iap-tunnel*) {tunnel};; esac\n'
+            f'{python} {WARM_GCLOUD} call "$@"',
+            "ssh": f'exec {shutil.which("ssh")} $SSH_OPTIONS -F {self.folder}/ssh_config "$@"',
+            "sudo": '[ "$*" = "-n poweroff" ] && touch "$HOME/../poweroff"',
         }.items():
-            (programs / name).write_text(f'#!/bin/sh\nexec {words} "$@"\n')
+            (programs / name).write_text(f"#!/bin/sh\n{text}\n")
             (programs / name).chmod(0o755)
         return programs
 
@@ -135,7 +147,12 @@ class Rig:
 
     def _boot(self, metadata):
         keys = metadata.get("ssh-keys", "").partition(":")[2]
-        vm = self._new_vm(keys, metadata.get("startup-script", ""))
+        token = self.folder / f"token{len(self.vms)}"
+        token.write_text(machine_token(metadata["scopes"]))
+        variables = {"CLOUDSDK_AUTH_ACCESS_TOKEN_FILE": str(token), **self.machine_variables}
+        vm = self._new_vm(keys, metadata.get("startup-script", ""), variables)
+        vm.is_silent = not self.rights.lets_ssh_in()
+        (self.folder / "instances" / metadata["hostname"]).write_text(vm.address)
         self.on_boot(vm)
         return vm
 
@@ -174,8 +191,11 @@ class Rig:
         return self(command, "--output-format", "json", *arguments, **options).json
 
     def copied_checkpoints(self):
+        """Those that are off the machine: here, or in the bucket."""
         copies = self.state.glob("runs/*/output/**/checkpoints/*")
-        return sorted(path.name for path in copies if not path.is_dir())
+        saved = (Path(name) for name in self.storage.files())
+        names = {path.name for path in saved if path.parent.name == "checkpoints"}
+        return sorted(names | {path.name for path in copies if not path.is_dir()})
 
     def results(self):
         """The folder of the only run."""

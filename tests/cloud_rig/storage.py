@@ -14,6 +14,17 @@ class Storage:
     def __init__(self):
         #: For each bucket, each object's description and bytes by its name.
         self.buckets = {}
+        #: For each bucket, what it was made with, and the bindings of its policy.
+        self.settings, self.policies = {}, {}
+
+    def files(self):
+        """The bytes of each object of the runs, by its name in its run's folder."""
+        return {
+            name.split("/", 2)[2]: data
+            for objects in list(self.buckets.values())
+            for name, (_, data) in list(objects.items())
+            if not name.startswith("tpuport/data/")
+        }
 
     def objects(self, bucket):
         if bucket not in self.buckets:
@@ -27,17 +38,41 @@ class Storage:
 
     @route(r"GET /storage/v1/b")
     def list_buckets(self, request):
-        return {"items": [{"name": name} for name in self.buckets]}
+        return {"items": [self.get_bucket(request, name, None) for name in self.buckets]}
 
     @route(r"POST /storage/v1/b")
     def create_bucket(self, request):
-        self.buckets[request.json["name"]] = {}
+        self.add(request.json["name"], request.json)
         return request.json
+
+    def add(self, bucket, settings):
+        self.buckets[bucket] = {}
+        self.settings[bucket] = {**settings, "location": settings["location"].upper()}
+
+    @route(r"(?:GET|PUT) /storage/v1/b/([^/]+)/iam")
+    def policy(self, request, bucket):
+        self.objects(bucket)
+        if request.method == "PUT":
+            self.policies[bucket] = request.json["bindings"]
+        return {"bindings": self.policies.get(bucket, []), "etag": "CAE="}
+
+    @route(r"POST /storage/v1/b/([^/]+)/o/([^/]+)/rewriteTo/b/([^/]+)/o/([^/]+)")
+    def rewrite(self, request, bucket, name, other_bucket, other_name):
+        description, data = self.find(bucket, name)
+        made = self._store(
+            request, other_bucket, {**description, "name": unquote(other_name)}, data
+        )
+        size = made["size"]
+        return {"done": True, "totalBytesRewritten": size, "objectSize": size, "resource": made}
+
+    @route(r"GET /storage/v1/b/[^/]+/(?:managedFolders|folders)")
+    def list_folders(self, request):
+        return {}
 
     @route(r"GET /storage/v1/b/([^/]+)(/storageLayout)?")
     def get_bucket(self, request, bucket, layout):
         self.objects(bucket)
-        return {"bucket" if layout else "name": bucket}
+        return {"bucket": bucket} if layout else {**self.settings[bucket], "name": bucket}
 
     @route(r"GET /storage/v1/b/([^/]+)/o")
     def list_objects(self, request, bucket):
@@ -66,7 +101,9 @@ class Storage:
         boundary = re.search(r"boundary=['\"]?([^'\"]+)", request.headers["Content-Type"])[1]
         parts = (b"\n" + request.body).split(b"\n--" + boundary.encode())[1:3]
         fields, data = (part.split(b"\n\n", 1)[1] for part in parts)
-        given = json.loads(fields)
+        return self._store(request, bucket, json.loads(fields), data)
+
+    def _store(self, request, bucket, given, data):
         path = f"storage/v1/b/{bucket}/o/{quote(given['name'], safe='')}"
         description = {
             **given,

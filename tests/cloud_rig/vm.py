@@ -33,13 +33,23 @@ class Vm:
         self.address = address
         self.home = folder / "home"
         self.home.mkdir(parents=True)
+        #: Stands for the rest of its file system.
+        self.disk = folder / "disk"
+        self.disk.mkdir()
         self.published_key = make_key(folder / "host_key")
         self.refusals = 0
+        #: Whether connections get no answer at all, as behind a firewall.
+        self.is_silent = False
         self.is_on = True
         self._watch = watch
         self._connections = set()
 
-        variables = {**environment, "HOME": str(self.home)}
+        variables = {
+            **environment,
+            "HOME": str(self.home),
+            "TMPDIR": str(self.disk),
+            "TPUPORT_SEARCHED_FOLDERS": f"{self.home}:{self.disk}",
+        }
         assignments = shlex.join(f"{name}={value}" for name, value in variables.items())
         (folder / "keys").write_text(keys)
         (folder / "startup.sh").write_text(startup)
@@ -52,13 +62,14 @@ class Vm:
             "PasswordAuthentication no\nKexAlgorithms curve25519-sha256\n"
             f"SetEnv {assignments}\n"
         )
-        self._process = subprocess.Popen(
+        self._boot = lambda: subprocess.Popen(
             ["unshare", "--mount", "--pid", "--fork", "--mount-proc", "sh", "-ec", BOOT, sshd],
             cwd=folder,
             env=variables,
             stdin=subprocess.PIPE,
             start_new_session=True,
         )
+        self._process = self._boot()
         self._listener = socket.create_server((address, 22))
         threading.Thread(target=self._accept, daemon=True).start()
 
@@ -87,11 +98,22 @@ class Vm:
         return found
 
     def announce_shutdown(self):
-        """As systemd does in the seconds before a preemption."""
-        for process, line in self.processes().items():
-            if b"python" in line:
+        """As systemd does to an SSH session in the seconds before a preemption."""
+        session = [process for process, line in self.processes().items() if b"python" in line]
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            for process in session:
                 with contextlib.suppress(ProcessLookupError):
-                    os.kill(process, signal.SIGTERM)
+                    os.kill(process, number)
+
+    def restart(self):
+        """As after a fault of the host: the disk stays, and the startup script runs again."""
+        self._process.stdin.close()
+        self._process.wait()
+        self.cut_connections()
+        self._process = self._boot()
+
+    def has_asked_to_power_off(self):
+        return (self.home.parent / "poweroff").exists()
 
     def power_off(self):
         if not self.is_on:
@@ -112,6 +134,8 @@ class Vm:
     def _serve(self, client):
         with client, socket.socket() as server:
             self.refusals -= 1
+            while self.is_silent and client.recv(1 << 16):
+                pass
             if self.refusals >= 0 or server.connect_ex((self.address, SSHD_PORT)) != 0:
                 return
             for end in (client, server):

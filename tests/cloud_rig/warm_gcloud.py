@@ -20,7 +20,8 @@ MODULES = """
     googlecloudsdk.command_lib.compute.tpus.tpu_vm.util
     googlecloudsdk.api_lib.storage.gcs_json.client
     surface.compute.instances.create surface.compute.instances.list surface.storage.cp
-    surface.storage.rsync
+    surface.storage.rsync surface.storage.ls surface.storage.rm surface.storage.cat
+    surface.storage.buckets.create surface.storage.buckets.list
 """
 
 

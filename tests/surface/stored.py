@@ -84,7 +84,7 @@ def store_run(binary, scratch, release):
         counter = Counter(rig)
         counter.allow(1)
         line = [word.replace(sys.executable, "/usr/bin/python3") for word in counter.line]
-        run = rig.start("run", "--zone", "a-a1-a", *line)
+        run = rig.start("run", "--zone", "a-a1-a", "--no-bucket", *line)
         run.until(lambda: rig.copied_checkpoints() == ["step-1"])
         rig("fetch")
         rig.google.refuse("POST .*/instances$", ApiError(403, "Not now"))

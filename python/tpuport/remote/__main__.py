@@ -48,8 +48,10 @@ def main() -> None:
     os.umask(0o077)
     os.environ["PATH"] += ":/snap/bin:" + os.path.expanduser("~/.local/bin")
     request = frames.receive()
+    folder = Folder(request["folder"])
+    os.environ["PATH"] += f":{folder.path / 'tool' / 'bin'}"
     try:
-        _ACTIONS[request["kind"]](Folder(request["folder"]), request)
+        _ACTIONS[request["kind"]](folder, request)
         frames.send("done")
     except BrokenPipeError:
         sys.exit(1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import json
 import os
 import re
@@ -12,9 +13,11 @@ from pathlib import Path
 from typing import Any
 
 from .folder import CHECKPOINTS, STORED, Folder, Output, is_settled, stamp_of
+from .outside import OUTSIDE
 from .programs import RemoteError
 
 _PART = re.compile(r"checkpoint-(\d+)\.part-\d+-of-(\d+)\.ckpt$")
+_WILDCARD = re.compile(r"[*?[]")
 
 
 def _storage(*words: str | Path) -> str:
@@ -39,6 +42,15 @@ def _matching(verb: str, pattern: str) -> str:
         return ""
 
 
+def _link(source: Path, target: Path) -> None:
+    try:
+        os.link(source, target)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        shutil.copy2(source, target)
+
+
 def _prefix(worker: int) -> str:
     return f"workers/{worker}/" if worker else ""
 
@@ -61,38 +73,58 @@ class Bucket:
         self._folder = folder
         self._log = folder.log(self._machine)
         self._staging = folder.path / ".staging"
+        #: The bytes that copies may still take of the disk.
+        self._room = 0
+        self._gone: set[str] = set()
         self._held: dict[str, list[int]] = {}
+
+    def download_data(self, urls: list[str]) -> None:
+        """Takes the large inputs, which the laptop put in a bucket before it rented the machine."""
+        for url in urls:
+            shutil.rmtree(self._staging, ignore_errors=True)
+            self._staging.mkdir()
+            _storage("rsync", "--recursive", url, self._staging)
+            self._folder.count_as_uploaded(*self._adopt(0))
 
     def restore(self) -> None:
         """Takes what earlier machines left, with the others' checkpoints and the first's files."""
         self._staging.mkdir(exist_ok=True)
-        others_files = rf"^workers/(?!{self._worker}/)\d+/files/.*"
+        others_files = rf"^workers/(?!{self._worker}/)\d+/(files|outside)/.*"
         unwanted = rf"^(workers/\d+/)?logs/.*|^done/.*|{others_files}"
         _storage("rsync", "--recursive", "--exclude", unwanted, self._top, self._staging)
         others = (worker for worker in range(self._workers) if worker != self._worker)
         self._folder.count_as_uploaded(*(path for one in others for path in self._adopt(one)))
-        self._adopt(self._worker)
+        self._adopt(self._worker, OUTSIDE)
+
+    def count_as_saved(self) -> None:
+        """For the output that has just come from the bucket."""
         self._held = {name: output.stamp for name, output in self._folder.outputs().items()}
 
     def save(self, *, job_is_running: bool) -> None:
-        """Uploads what is new, and only then removes the checkpoints that the job has dropped."""
+        """Uploads what is new, and only then removes what the job has deleted."""
         outputs = self._folder.outputs()
         shutil.rmtree(self._staging, ignore_errors=True)
         (self._staging / "logs").mkdir(parents=True)
         shutil.copy(self._log, self._staging / "logs")
         new = {name: out for name, out in outputs.items() if self._held.get(name) != out.stamp}
+        self._room = shutil.disk_usage(self._staging).free // 2
         staged = {n: out.stamp for n, out in new.items() if self._stage(n, out, job_is_running)}
         # The files go first, so that they are never older than a checkpoint that is there.
-        for tops in (("files", "logs"), ("checkpoints",)):
+        for tops in (("files", "outside", "logs"), ("checkpoints",)):
             if sources := [self._staging / top for top in tops if (self._staging / top).exists()]:
-                _storage("cp", "--recursive", *sources, self._url)
+                _storage("cp", "--recursive", "--preserve-posix", *sources, self._url)
         shutil.rmtree(self._staging)
         self._held.update(staged)
         missed = new.keys() - staged.keys()
         if missed and not job_is_running:
             raise RemoteError(f"{min(missed)} is still being written")
         if not any(map(is_settled, missed)):
-            self._drop([n for n in self._held if n.startswith(CHECKPOINTS) and n not in outputs])
+            # To gcloud, a name with a wildcard would mean other objects too.
+            gone = {n for n in self._held if n not in outputs and not _WILDCARD.search(n)}
+            # Another file may be about to take its place, or be the one that was missed.
+            sure = set() if missed else (gone & self._gone if job_is_running else gone)
+            self._drop(sorted(n for n in gone if n.startswith(CHECKPOINTS) or n in sure))
+            self._gone = gone
 
     def mark_complete(self, state: dict[str, Any]) -> bool:
         """Gives whether all workers have; the last to see that writes done.json."""
@@ -101,7 +133,7 @@ class Bucket:
             self._put(f"done/{self._machine}-{self._worker}.json", {**state, "of": self._worker})
             states = sorted(self.endings(), key=lambda one: one["of"])
         if len(states) == self._workers:
-            self._put("done.json", {"version": 2, "workers": states})
+            self._put("done.json", {"version": 2, "machine": self._machine, "workers": states})
         return len(states) == self._workers
 
     def endings(self) -> list[dict[str, Any]]:
@@ -109,16 +141,21 @@ class Bucket:
         text = _matching("cat", f"{self._top}done/{self._machine}-*.json")
         return [json.loads(line) for line in text.splitlines()]
 
+    def is_stop_asked(self) -> bool:
+        """By `tpuport down` on a computer that has no key to this machine."""
+        return bool(_matching("ls", self._top + "stop"))
+
     def _put(self, name: str, document: dict[str, Any]) -> None:
         marker = self._folder.path / ".marker"
         marker.write_text(json.dumps(document) + "\n")
         _storage("cp", marker, self._top + name)
 
-    def _adopt(self, worker: int) -> list[Path]:
+    def _adopt(self, worker: int, *more: str) -> list[Path]:
         """Moves what was restored of a worker's output into place."""
         source = self._staging / _prefix(worker)
         targets = []
-        for path in [*source.glob("files/**/*"), *source.glob("checkpoints/**/*")]:
+        tops = ("files/", CHECKPOINTS, *more)
+        for path in [path for top in tops for path in source.glob(top + "**/*")]:
             if path.is_file():
                 targets.append(self._folder.path / path.relative_to(source))
                 targets[-1].parent.mkdir(parents=True, exist_ok=True)
@@ -142,10 +179,11 @@ class Bucket:
         target = self._staging / name
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
-            if job_is_running and not is_settled(name):
+            if job_is_running and not is_settled(name) and output.stamp[0] < self._room:
+                self._room -= output.stamp[0]
                 shutil.copy2(output.path, target)
             else:
-                os.link(output.path, target)
+                _link(output.path, target)
             if stamp_of(output.path.stat()) == output.stamp:
                 return True
         except FileNotFoundError:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
+import importlib.util
 import json
 import os
 import shutil
@@ -14,15 +16,34 @@ from typing import Any
 from .folder import HOME, locked
 from .programs import RemoteError, Runner
 
+_UV_INSTALLER = "https://astral.sh/uv/install.sh"
 _PRINT_LIBRARY_FOLDER = "import os, sys; print(os.path.join(sys.base_prefix, 'lib'))"
 
 
+def _runs(program: str | Path | None) -> bool:
+    if program is None or not shutil.which(program):
+        return False
+    try:
+        return subprocess.run([program, "--version"], capture_output=True).returncode == 0
+    except OSError:
+        return False
+
+
 def find_uv(runner: Runner) -> str:
-    """Installed with pip, for tpuport alone, if the machine has none."""
+    """The machine's, or the one that the laptop sent. Else it is installed for tpuport alone."""
     own = HOME / "uv" / "bin" / "uv"
-    if found := shutil.which("uv") or shutil.which(own):
+    if found := next(filter(_runs, (shutil.which("uv"), own)), None):
         return str(found)
-    if runner.run([sys.executable, "-m", "pip", "install", "-q", "--target", HOME / "uv", "uv"]):
+    if importlib.util.find_spec("pip"):
+        runner.run([sys.executable, "-m", "pip", "install", "-q", "--target", HOME / "uv", "uv"])
+    if not _runs(own):
+        script = HOME / f"uv-installer.{os.getpid()}.sh"
+        source = os.environ.get("TPUPORT_UV_INSTALLER", _UV_INSTALLER)
+        with contextlib.suppress(OSError):
+            if runner.run(["curl", "-fsSL", "--retry", "3", "-o", script, source]) == 0:
+                runner.run(["sh", script], HOME, {"UV_UNMANAGED_INSTALL": str(own.parent)})
+        script.unlink(missing_ok=True)
+    if not _runs(own):
         raise RemoteError("uv could not be installed; install it there, or pass --python PATH")
     return str(own)
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import fcntl
 import json
 import os
+import shutil
 import stat
 import time
 from collections.abc import Iterator
@@ -12,10 +14,14 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+from . import outside
+
 HOME = Path.home() / ".tpuport"
 CHECKPOINTS = "checkpoints/"
 # The contents of the files that the checkpoints list, and a journal that changes at any time.
 STORED = "checkpoints/stored-files/"
+# The symbolic links that the job made, which a bucket cannot hold.
+_LINKS = outside.OUTSIDE + "links.json"
 _SECONDS_BETWEEN_COPIES = 300
 
 
@@ -51,13 +57,28 @@ def locked(path: Path) -> IO[bytes]:
     return file
 
 
+def boot_id() -> str:
+    """Changes when the machine, or the container that stands for one, starts again."""
+    kernel = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    try:
+        return f"{kernel} {Path('/proc/1/stat').read_text().rpartition(')')[2].split()[19]}"
+    except OSError:
+        return kernel
+
+
 class Output(NamedTuple):
     path: Path
     stamp: list[int]
+    is_link: bool = False
+
+
+def _output(name: str, path: Path, status: os.stat_result) -> tuple[str, Output]:
+    name = os.fsencode(name).decode(errors="backslashreplace")
+    return name, Output(path, stamp_of(status), stat.S_ISLNK(status.st_mode))
 
 
 class Folder:
-    """Holds files/ (the project), checkpoints/ and logs/, as the bucket and the laptop do."""
+    """Holds files/ (the project), checkpoints/ and logs/; outside/ only until it is put back."""
 
     def __init__(self, name: str) -> None:
         self.path = HOME / "runs" / name
@@ -65,6 +86,7 @@ class Folder:
         self.uploaded_file = self.path / "uploaded.json"
         self.stop_request = self.path / "stop"
         self.alive_lock = self.path / "alive.lock"
+        self._search_file = self.path / "search.json"
         self._last_read: tuple[list[int] | None, dict[str, Any]] = None, {}
 
     def log(self, machine: int) -> Path:
@@ -76,17 +98,48 @@ class Folder:
         if not state or "ending" in state or self._is_supervised():
             return state
         # Read again: the supervisor may have ended in order since.
-        return {"ending": "lost", **read_json(self.state_file)}
+        rebooted = state.get("boot", boot_id()) != boot_id()
+        return {"ending": "lost", "rebooted": rebooted, **read_json(self.state_file)}
 
     def checkpoints(self) -> dict[str, Output]:
         """Without those that are being written, and those that other workers lent."""
-        return {n: out for n, out in self._changed("checkpoints").items() if "/." not in n}
+        found = self._changed("checkpoints").items()
+        return {name: out for name, out in found if "/." not in name and not out.is_link}
 
     def outputs(self) -> dict[str, Output]:
-        """The project's new and changed files, then the checkpoints."""
+        """The new and changed files of the project and outside it, then the checkpoints."""
         # Listed first, so that the files are at least as new as the newest checkpoint.
         checkpoints = self.checkpoints()
-        return {**self._changed("files"), **checkpoints}
+        files = {**self._changed("files"), **self._outside()}
+        listed = {**files, **self._changed("checkpoints")}
+        links = self._list_links({name: out for name, out in listed.items() if out.is_link})
+        return {**{n: out for n, out in files.items() if not out.is_link}, **links, **checkpoints}
+
+    def begin_search(self, *, whole_machine: bool) -> None:
+        """What changes from now on is output: beside the project, or on the whole machine."""
+        write_json(self._search_file, {"whole_machine": whole_machine})
+
+    def put_back(self) -> list[str]:
+        """Moves what earlier machines left outside the project into place. Names what cannot be."""
+        known = outside.places(self.path, read_json(self._search_file)["whole_machine"])
+        known.update({top: self.path / top for top in ("files/", CHECKPOINTS)})
+        links = read_json(self.path / _LINKS)
+        arrived = [name for name, _ in self._walk(outside.OUTSIDE) if name != _LINKS]
+        failed = []
+        for name in [*arrived, *links]:
+            prefix = next((prefix for prefix in known if name.startswith(prefix)), "")
+            target = known.get(prefix, self.path) / name[len(prefix) :]
+            try:
+                target.parent.mkdir(parents=True, exist_ok=True)
+                if name not in links:
+                    shutil.move(str(self.path / name), target)
+                elif not os.path.lexists(target):
+                    target.symlink_to(links[name])
+            except OSError:
+                prefix = ""
+            if not prefix:
+                failed.append(name)
+        return failed
 
     def count_as_uploaded(self, *tops: Path) -> None:
         """Keeps these files or folders out of the outputs, unless the job changes them."""
@@ -97,6 +150,33 @@ class Folder:
             if not wanted.isdisjoint((output.path, *output.path.parents))
         }
         write_json(self.uploaded_file, {**read_json(self.uploaded_file), **added})
+
+    def _outside(self) -> dict[str, Output]:
+        search = read_json(self._search_file)
+        if not search:
+            return {}
+        since = self._search_file.stat().st_mtime_ns
+        whole_machine = search["whole_machine"]
+        found = dict(_output(*one) for one in outside.changed(self.path, since, whole_machine))
+        # The runs that `--on` has put on a machine of `up`.
+        for path in outside.RUNS.iterdir() if whole_machine else ():
+            if path != self.path and (guest := Folder(path.name)).state_file.exists():
+                prefix = f"{outside.OUTSIDE}home/{path.relative_to(Path.home())}/"
+                written = {**guest._changed("files"), **guest.checkpoints()}
+                found.update({prefix + name: output for name, output in written.items()})
+        return found
+
+    def _list_links(self, links: dict[str, Output]) -> dict[str, Output]:
+        targets = {}
+        for name, link in links.items():
+            with contextlib.suppress(OSError):
+                targets[name] = os.readlink(link.path)
+        if not targets:
+            return {}
+        path = self.path / ".links"
+        if read_json(path) != targets:
+            write_json(path, targets)
+        return {_LINKS: Output(path, stamp_of(path.stat()))}
 
     def _changed(self, top: str) -> dict[str, Output]:
         uploaded = self._uploaded()
@@ -118,16 +198,8 @@ class Folder:
         return False
 
     def _walk(self, top: str) -> Iterator[tuple[str, Output]]:
-        for parent, folders, names in os.walk(self.path / top):
-            folders[:] = [name for name in folders if name != "__pycache__"]
-            for path in (Path(parent, name) for name in sorted(names)):
-                try:
-                    status = path.lstat()
-                except FileNotFoundError:
-                    continue
-                if stat.S_ISREG(status.st_mode):
-                    name = os.fsencode(path.relative_to(self.path))
-                    yield name.decode(errors="backslashreplace"), Output(path, stamp_of(status))
+        for path, status in outside.walk(self.path / top, lambda _: False):
+            yield _output(str(path.relative_to(self.path)), path, status)
 
 
 class CopyTimer:

@@ -4,27 +4,37 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import signal
 import subprocess
 import threading
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 _TICK = 0.2
 #: Masking a shorter value, such as "1" or "online", would only garble the log.
 _SHORTEST_SECRET = 8
+_SECRET_NAME = re.compile("KEY|TOKEN(?!IZER)|SECRET|PASS|CREDENTIAL|AUTH", re.IGNORECASE)
 
 
 class RemoteError(Exception):
     """A failure whose text is meant for the user."""
 
 
+def values_to_mask(variables: Mapping[str, str]) -> list[str]:
+    return [
+        value
+        for name, value in variables.items()
+        if len(value) >= _SHORTEST_SECRET or (value and _SECRET_NAME.search(name))
+    ]
+
+
 class Mask:
     """Replaces secrets in a stream, also one that is split between two pieces."""
 
     def __init__(self, secrets: Iterable[str]) -> None:
-        encoded = (os.fsencode(value) for value in secrets if len(value) >= _SHORTEST_SECRET)
-        self._secrets = sorted(encoded, key=len, reverse=True)
+        self._secrets = sorted(map(os.fsencode, secrets), key=len, reverse=True)
         self._held = b""
 
     def __call__(self, piece: bytes) -> bytes:
@@ -92,7 +102,10 @@ class Runner:
         while not _ends_within(process, _TICK):
             if self._must_stop():
                 _signal_group(process, signal.SIGTERM)
-                _ends_within(process, self._grace)
+                end = time.monotonic() + self._grace
+                # It goes on being asked, since it copies what the program saves meanwhile.
+                while time.monotonic() < end and not _ends_within(process, _TICK):
+                    self._must_stop()
                 return
 
     def _copy(self, pipe: int) -> None:

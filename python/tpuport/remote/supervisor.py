@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import hashlib
 import os
 import signal
 import subprocess
@@ -12,10 +14,12 @@ from typing import Any
 
 from . import environment, tool
 from .bucket import Bucket
-from .folder import CopyTimer, Folder, locked, write_json
-from .programs import RemoteError, Runner
+from .folder import CopyTimer, Folder, boot_id, locked, write_json
+from .programs import RemoteError, Runner, values_to_mask
 
 _TRIES = 4
+#: A right that was just granted can take minutes to hold.
+_TRIES_TO_OPEN = 8
 _PAUSES_BETWEEN_LOOKS = 6
 _RUN_NOTEBOOK = (
     "import sys; from tpuport.probe.script import run_notebook; "
@@ -38,18 +42,20 @@ class Supervisor:
         self._stop_reason: str | None = None
         self._all_have_saved = False
         self._timer = CopyTimer(folder)
-        self._looked = time.monotonic()
+        self._looked = self._looked_for_stop = time.monotonic()
 
         self._log = folder.log(request["machine"]).open("ab", buffering=0)
-        secrets = request["secrets"].values()
+        secrets = values_to_mask(request["secrets"])
         self._runner = Runner(self._log.write, self._tick, secrets, request["grace"])
         self._bucket = Bucket(folder, request) if request["bucket"] else None
         self._stop_at = time.time() + request["seconds"] if request["seconds"] is not None else None
         self._state: dict[str, Any] = {}
-        self._update(stage="setup", uses_bucket=self._bucket is not None)
+        self._update(stage="setup", uses_bucket=self._bucket is not None, boot=boot_id())
 
     def supervise(self) -> None:
-        # A machine that is preempted shuts down, and so sends this to every process.
+        # A machine that is preempted shuts down, and systemd sends every process of an SSH session
+        # SIGTERM, then at once SIGHUP. The job inherits that the second is ignored.
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
         signal.signal(signal.SIGTERM, lambda *_: setattr(self, "_stop_reason", "shutdown"))
         code = self._attempt()
         ended = time.time()
@@ -93,7 +99,7 @@ class Supervisor:
             except (RemoteError, OSError) as error:
                 self._runner.say(f"could not save to the bucket, and will try again: {error}")
         if self._stop_reason is None and (
-            self._folder.stop_request.exists() or self._is_forsaken()
+            self._folder.stop_request.exists() or self._is_forsaken() or self._is_stop_asked()
         ):
             self._stop_reason = "stopped"
         if self._stop_reason is None and self._stop_at is not None and time.time() > self._stop_at:
@@ -112,9 +118,23 @@ class Supervisor:
         finally:
             self._looked = time.monotonic()
 
+    def _is_stop_asked(self) -> bool:
+        wait = max(5, 2 * _PAUSES_BETWEEN_LOOKS * self._request["pause"])
+        if not self._bucket or time.monotonic() - self._looked_for_stop < wait:
+            return False
+        try:
+            return self._bucket.is_stop_asked()
+        except (RemoteError, OSError):
+            return False
+        finally:
+            self._looked_for_stop = time.monotonic()
+
     def _set_up(self) -> None:
+        self._folder.begin_search(whole_machine=self._request["is_rented"])
         if self._bucket:
             self._open_bucket(self._bucket)
+        else:
+            self._put_back()
         for url in self._job["downloads"]:
             if self._runner.run(["gcloud", "storage", "cp", "-r", url, "."], self._directory):
                 raise RemoteError(f"{url} could not be downloaded")
@@ -125,18 +145,29 @@ class Supervisor:
         self._update(python=self._python, variables=self._variables)
         self._variables = {**self._variables, **self._request["secrets"]}
 
+    def _put_back(self) -> None:
+        for name in self._folder.put_back():
+            self._runner.say(f"{name} could not be put back in its place")
+
     def _open_bucket(self, bucket: Bucket) -> None:
-        try:
-            if self._request["machine"] > 1:
-                bucket.restore()
-            bucket.save(job_is_running=False)
-        except (RemoteError, OSError) as error:
-            self._bucket = None
-            self._update(uses_bucket=False)
-            raise RemoteError(
-                "the machine cannot use the bucket, on which its service account needs "
-                f"roles/storage.objectAdmin\n{error}"
-            ) from error
+        for attempt in range(_TRIES_TO_OPEN):
+            time.sleep(attempt * self._request["pause"])
+            try:
+                bucket.save(job_is_running=False)
+                bucket.download_data(self._request["staged"])
+                if self._request["restores"]:
+                    bucket.restore()
+                    self._put_back()
+                    bucket.count_as_saved()
+                return
+            except (RemoteError, OSError) as error:
+                cause = error
+        self._bucket = None
+        self._update(uses_bucket=False)
+        raise RemoteError(
+            "the machine cannot use the bucket, on which its service account needs "
+            f"roles/storage.admin\n{cause}"
+        )
 
     def _check_chip(self) -> None:
         if self._job["stack"] == "none":
@@ -158,23 +189,56 @@ class Supervisor:
         # A new machine has none of the script's downloads yet.
         words += ["verify", "--allow-network", "--output-format", "concise"]
         words += ["--python", self._python]
+        start = os.fstat(self._log.fileno()).st_size
         code = self._runner.run([*words, *self._job["proof"]], self._directory, self._variables)
         if self._stop_reason:
             raise _StoppedError
         self._update(proof={0: "passed", 1: "failed"}.get(code, "inconclusive"))
         if code == 1:
             raise RemoteError("the proof failed")
+        said = self._folder.log(self._request["machine"]).read_bytes()[start:]
+        if code != 0 and b"RUN014" in said:
+            raise RemoteError("the script fails in the proof; --no-proof runs it all the same")
+
+    def _keep_watch(self) -> int:
+        """For work by hand, which is saved as a job's is."""
+        while not self._tick():
+            time.sleep(0.2)
+        if self._stop_reason == "shutdown":
+            time.sleep(self._request["pause"])  # What runs by hand was told to save too.
+        return 0
+
+    def _lasting_variables(self) -> dict[str, str]:
+        """What lets trackers and JAX's compiler go on where the last machine left off."""
+        if not self._request["is_rented"]:
+            return {}
+        worker = self._request["worker"]
+        run = self._folder.path.name + (f"-{worker}" if worker else "")
+        variables = {}
+        # The laptop sets it for a script that makes several runs, which must not share an ID.
+        if "WANDB_RESUME" not in self._job["variables"]:
+            variables = {
+                "WANDB_RUN_ID": run,
+                "WANDB_RESUME": "allow",
+                "NEPTUNE_CUSTOM_RUN_ID": run,
+                "COMET_EXPERIMENT_KEY": hashlib.sha256(run.encode()).hexdigest()[:32],
+            }
+        if self._job["stack"] in ("jax", "keras"):
+            variables["JAX_COMPILATION_CACHE_DIR"] = str(Path.home() / ".cache/tpuport/jax")
+        return variables
 
     def _run_script(self) -> int:
         words = self._job["words"]
-        if not words:
-            return 0
         self._enter("job")
+        if not words:
+            return self._keep_watch()
         if words[0].endswith(".ipynb"):
             words = ["-c", _RUN_NOTEBOOK, *words]
         variables = {
             "PYTHONUNBUFFERED": "1",
             "TPUPORT_CHECKPOINT_DIR": str(self._folder.path / "checkpoints"),
+            "TPUPORT_RUN": self._folder.path.name,
+            **self._lasting_variables(),
             **self._job["script_variables"],
             **self._variables,
         }
@@ -201,6 +265,10 @@ class Supervisor:
             words = self._request["delete_self"]
             if subprocess.run(words, stdout=self._log, stderr=self._log).returncode == 0:
                 return
+        if self._request["may_power_off"]:
+            # An instance that is off is not billed for its TPU.
+            with contextlib.suppress(OSError):
+                subprocess.run(["sudo", "-n", "poweroff"], stdout=self._log, stderr=self._log)
 
 
 def _detach() -> bool:

@@ -33,7 +33,10 @@ TEST(Refusal, ReadsEachKnownWording) {
       {login, "You do not currently have an active account selected."},
       {unreachable, "gcloud crashed (ConnectionError): HTTPConnectionPool(host='h', port=1)"},
       {unreachable, "HttpError accessing <url>: response: <{'status': 503}>, content <>"},
-      {other, "unrecognized arguments: --new"},
+      {quota, R"({"code": 8, "message": "You have reached IN_USE_ADDRESSES limit."})"},
+      {outdated, "unrecognized arguments: --new"},
+      {outdated, "Invalid choice: 'quotas'."},
+      {other, "No default subnetwork was found"},
   };
   for (const auto& [reason, text] : cases) EXPECT_EQ(refusal_of(text).reason(), reason) << text;
 }

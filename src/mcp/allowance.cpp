@@ -28,7 +28,7 @@ double list_price(const std::string& slice) {
 }
 
 double charge(const cloud::Record& run) {
-  const cloud::Seconds promised = run.closed == 0 ? run.deadline - run.began : 0;
+  const cloud::Seconds promised = run.closed == 0 ? run.allowed : 0;
   const auto seconds = static_cast<double>(std::max(promised, run.machine_seconds()));
   return list_price(run.order.slice) * seconds / kSecondsPerHour;
 }

@@ -237,7 +237,7 @@ std::vector<Tool> cloud_tools() {
        .fields = R"("max_cost": {"type": ["number", "null"]}, "held_back": {"type": "array"},
                     "allowance_left": {"type": "number"})"},
       {.name = "run",
-       .command = {"run", "--yes"},
+       .command = {"run", "--yes", "--stop-on-sigterm"},
        .effect = Effect::rents,
        .description =
            "Spends money: rents a TPU, runs the script, fetches the results and deletes the TPU. "

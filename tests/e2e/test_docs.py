@@ -22,7 +22,18 @@ COMMANDS = sorted(
     }
 )
 #: What needs a cloud, a host, a hub or a run that was started.
-NEEDS_MORE = {"doctor", "down", "fetch", "logs", "ssh", "status", "--attach", "--on", "--model"}
+NEEDS_MORE = {
+    "doctor",
+    "down",
+    "extend",
+    "fetch",
+    "logs",
+    "ssh",
+    "status",
+    "--attach",
+    "--on",
+    "--model",
+}
 #: What the example is or has, of the files and modules that commands name.
 EXAMPLE = {"train.py", "data"}
 EXAMPLE_OPTIONS = {"--lr", "--epochs", "--batch-size"}

@@ -32,8 +32,9 @@ class Driver {
     } catch (const Interrupted& interruption) {
       if (is_ending()) throw;
       const Interruption kind = interruption.kind();
-      const bool may_leave = kind == Interruption::hang_up ||
-                             (kind == Interruption::termination && goal_ != Goal::finish_or_stop);
+      const bool may_leave = kind == Interruption::hang_up ? is_started_.load()
+                                                           : kind == Interruption::termination &&
+                                                                 goal_ != Goal::finish_or_stop;
       if (may_leave && can_go_on_alone()) return {};
       if (kind == Interruption::hang_up) {
         // Without a terminal it gets the job started, and stays if nothing else keeps the output.
@@ -54,9 +55,8 @@ class Driver {
   [[nodiscard]] bool keeps_output() const {
     return !record_.is_rented() || !record_.bucket.empty();
   }
-  /// Not until every worker has answered is it sure that the start arrived.
   [[nodiscard]] bool can_go_on_alone() const {
-    return is_started_ && record_.has_job() && record_.outcome.ending.empty() && keeps_output();
+    return record_.has_job() && record_.outcome.ending.empty() && keeps_output();
   }
 
   Delivery pursue() {
@@ -124,6 +124,7 @@ class Driver {
     read_secrets(record_.secrets);
     vigil_.reset();
     is_started_ = false;
+    record_.read_extension();
     if (!record_.bucket.empty()) {
       stage_outputs(record_, mirror_);
       stage_data(record_, observer_);
@@ -247,6 +248,7 @@ class Driver {
   Crew crew_;
   Mirror mirror_;
   bool has_connected_ = false;
+  /// Whether the start is known to have arrived.
   std::atomic<bool> is_started_ = false;
   bool is_left_running_ = false;
 };

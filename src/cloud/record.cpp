@@ -47,13 +47,6 @@ void add_later_fields(Json& run) {
     add(machine, {{"deadline", deadline}, {"allowed", allowed}});
 }
 
-void read_extension(Record& record) {
-  if (const fs::path path = record.folder() / "allowed"; fs::exists(path)) {
-    const Seconds stored = std::strtoll(support::read_file(path).c_str(), nullptr, 10);
-    record.allowed = std::max(record.allowed, stored);
-  }
-}
-
 template <typename Value>
 Value read_versioned(const fs::path& path, void (*complete)(Json&) = nullptr) {
   try {
@@ -124,8 +117,14 @@ void Record::extend(Seconds more) {
   support::write_file(folder() / "allowed", std::to_string(allowed));
 }
 
+void Record::read_extension() {
+  if (const fs::path path = folder() / "allowed"; fs::exists(path))
+    allowed =
+        std::max<Seconds>(allowed, std::strtoll(support::read_file(path).c_str(), nullptr, 10));
+}
+
 bool Record::was_extended() {
-  read_extension(*this);
+  read_extension();
   return is_rented() && !machines.empty() && allowed > machines.back().allowed;
 }
 
@@ -159,7 +158,7 @@ std::optional<Record> load_record(const std::string& name) {
   if (!RE2::FullMatch(name, "[a-z0-9-]{1,63}") || !fs::exists(path)) return std::nullopt;
   auto record = read_versioned<Record>(path, add_later_fields);
   record.name = name;
-  read_extension(record);
+  record.read_extension();
   return record;
 }
 

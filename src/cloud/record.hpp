@@ -95,8 +95,9 @@ struct Record {
   /// `tpuport down` creates it to have the process that holds the run end it.
   [[nodiscard]] std::filesystem::path stop_file() const { return folder() / "stop"; }
   void save() const;
-  /// Raises `allowed`. It needs no lock: whoever holds that finds out by `was_extended`.
+  /// Raises `allowed`. It needs no lock: whoever holds that finds out by `read_extension`.
   void extend(Seconds more);
+  void read_extension();
   /// Whether it has been given more time than its last machine was made for.
   [[nodiscard]] bool was_extended();
   /// Sets the outcome, keeping an earlier proof, and saves.

@@ -15,7 +15,8 @@ SCATTER = """
 import os, pathlib, signal, sys, time
 home, disk = pathlib.Path.home(), pathlib.Path(os.environ["TMPDIR"])
 kept = [home / "runs/model.pt", home / ".cache/lab/model.pt", pathlib.Path("../outputs/model.pt")]
-kept += [home / ".cache/tpuport/xla/program", pathlib.Path(os.environ["TPUPORT_CHECKPOINT_DIR"], "last")]
+kept += [home / ".cache/tpuport/xla/program"]
+kept += [pathlib.Path(os.environ["TPUPORT_CHECKPOINT_DIR"], "last")]
 print("id", os.environ["WANDB_RUN_ID"], os.environ["WANDB_RESUME"])
 if kept[-1].exists():
     print("found", *(path.read_text() for path in [*kept, pathlib.Path("best.pt")]))

@@ -34,7 +34,7 @@ MODEL = bytes(range(256)) * 2048
 
 #: The options for a script that needs nothing installed.
 BARE = ("--yes", "--stack", "none", "--python", sys.executable)
-#: For a test that is about neither the checks nor the bucket, each of whose gcloud calls takes time.
+#: For tests that are not about the checks, or the bucket, whose gcloud calls take time.
 UNCHECKED = ("--skip-check", "quota,firewall,service-account")
 DIRECT = (*UNCHECKED, "--no-bucket")
 

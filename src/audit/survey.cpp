@@ -14,6 +14,7 @@
 #include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/parallel.hpp"
+#include "support/text.hpp"
 
 namespace tpuport::audit {
 namespace {
@@ -29,9 +30,13 @@ void move_all(auto& from, auto& to) {
 }
 
 /// Code is read whole; of data and unknown files, the start is enough.
-std::size_t bytes_to_read(FileKind kind) {
+std::size_t bytes_to_read(const project::File& file) {
   constexpr std::size_t kKibibyte = 1024;
-  switch (kind) {
+  const bool may_be_data_set =
+      file.kind == FileKind::other &&
+      !support::is_one_of(file.path.extension().native(), {"", ".log", ".out", ".bak", ".orig"});
+  if (may_be_data_set) return 16 * kKibibyte;
+  switch (file.kind) {
     case FileKind::data:
     case FileKind::text:
     case FileKind::input_deck:
@@ -82,7 +87,7 @@ Survey survey_file(const project::File& file, bool screen_only) {
   Survey survey;
   if (!may_be_text(file.path)) return survey;
   try {
-    const std::string bytes = support::read_file(file.path, bytes_to_read(file.kind));
+    const std::string bytes = support::read_file(file.path, bytes_to_read(file));
     if (project::looks_binary(std::string_view(bytes).substr(0, 1024)))
       return {.findings = screen_binary(file.display)};
     const TextInput input(file.display, project::decode_text(bytes));

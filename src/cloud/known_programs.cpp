@@ -106,6 +106,23 @@ void adapt_server(PlannedJob& planned, const Options& given, const JobOptions& j
     planned.notes.emplace_back("the server listens on 127.0.0.1 only, whatever --host says");
 }
 
+bool holds_only_alignments(const std::filesystem::path& input) {
+  if (!std::filesystem::is_directory(input)) return input.extension() == ".a3m";
+  return std::ranges::none_of(std::filesystem::directory_iterator(input), [](const auto& entry) {
+    return support::is_one_of(support::to_lower(entry.path().extension().native()),
+                              {".fasta", ".faa", ".fa", ".csv", ".tsv", ".pdb", ".cif"});
+  });
+}
+
+bool needs_server(const std::vector<std::string>& words, const Options& options) {
+  if (find(options, "--templates") != nullptr && find(options, "--custom-template-path") == nullptr)
+    return true;
+  const ShellOption* mode = find(options, "--msa-mode");
+  if (mode != nullptr && mode->value == "single_sequence") return false;
+  // After `-m module`. Behind an option, the input could not be told from that option's value.
+  return words.size() < 3 || words[2].starts_with('-') || !holds_only_alignments(words[2]);
+}
+
 void adapt_colabfold(PlannedJob& planned, env::Needs& needs, const Options& options) {
   if (find(options, "--no-amber") != nullptr) {
     throw support::Error("ColabFold has no --no-amber",
@@ -117,12 +134,12 @@ void adapt_colabfold(PlannedJob& planned, env::Needs& needs, const Options& opti
   // ColabFold means to turn this off on a TPU, but its test for one fails with today's JAX.
   if (std::erase(planned.job.words, "--use-gpu-relax") > 0)
     planned.notes.emplace_back("--use-gpu-relax is left out, so relaxation runs on the host");
-  const ShellOption* mode = find(options, "--msa-mode");
-  if (find(options, "--host-url") == nullptr &&
-      (mode == nullptr || mode->value != "single_sequence")) {
-    planned.notes.emplace_back(
-        "ColabFold sends sequences that have no alignment to its public server, and the TPU waits "
-        "meanwhile. To avoid both, give it .a3m files");
+  if (find(options, "--host-url") == nullptr && needs_server(planned.job.words, options)) {
+    throw support::Error(
+        "ColabFold would send the sequences to its public server, for alignments or templates",
+        "Give it .a3m files as its first argument, or --msa-mode single_sequence. To let it send "
+        "them, name the server: "
+        "--host-url https://api.colabfold.com.");
   }
 }
 

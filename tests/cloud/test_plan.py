@@ -222,14 +222,28 @@ def test_a_server_line_is_checked_and_kept_to_the_loopback(plan):
 
 
 def test_colabfold(plan):
-    line = ("colabfold_batch", "in.fasta", "out")
+    line = ("colabfold_batch", "in.a3m", "out")
     document = plan(line=(*line, "--amber", "--use-gpu-relax"))
-    assert document["words"] == ["-m", "colabfold.batch", "in.fasta", "out", "--amber"]
+    assert document["words"] == ["-m", "colabfold.batch", "in.a3m", "out", "--amber"]
     assert {"colabfold[alphafold]==1.6.3", "colabfold[openmm]==1.6.3", "jax[tpu]"} < set(
         document["packages"]
     )
     assert "openmm" not in str(plan(line=line)["packages"])
     assert "no --no-amber" in plan(line=(*line, "--no-amber"))["error"]["cause"]
+
+
+def test_no_sequence_goes_to_a_public_server_unasked(plan):
+    def is_refused(*words):
+        files = {"aligned/a.a3m": "", "mixed/a.a3m": "", "mixed/b.fasta": ""}
+        document = plan(files=files, line=("colabfold_batch", *words))
+        return "public server" in document.get("error", {}).get("cause", "")
+
+    assert is_refused("in.fasta", "out")
+    assert is_refused("mixed", "out")
+    assert is_refused("aligned", "out", "--templates")
+    assert not is_refused("aligned", "out")
+    assert not is_refused("in.fasta", "out", "--msa-mode", "single_sequence")
+    assert not is_refused("in.fasta", "out", "--host-url", "https://example.com")
 
 
 def test_a_port_for_torch_xla_needs_no_other_for_torch_tpu(plan):

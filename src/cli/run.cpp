@@ -40,7 +40,7 @@ class Up : public Command {
         {{"--results", &options_.results, "The folder in which the run gets one of its own"},
          {"--stack", &options_.job.stack, "By default, what the project uses", stack_choices()},
          {"--python", &options_.job.python,
-          "A version to build on (3.12), or an interpreter on the machine"},
+          "A version to build on, by default the proof's, or an interpreter on the machine"},
          {"--with", &options_.job.more_packages, "Also install these packages"},
          {"--unpinned", &options_.job.unpinned, "Ignore the project's version limits"},
          {"--device",
@@ -65,6 +65,7 @@ class Up : public Command {
   commands::RunOptions& options() { return options_; }
 
   ExitCode start(std::string_view name, const Console& console) {
+    options_.job.progress = console.reporter();
     const commands::RunPlan plan = commands::plan_run(options_);
     const ExitCode planned = plan.failed_checks.empty() ? ExitCode::fine : ExitCode::findings;
     if (options_.dry_run && console.wants_json()) {

@@ -10,7 +10,7 @@
 #include <array>
 #include <set>
 
-#include "audit/survey.hpp"
+#include "audit/upload.hpp"
 #include "cloud/frames.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
@@ -74,16 +74,18 @@ class Selector {
   }
 
   void screen(const std::vector<fs::path>& allowed) {
-    // As "ignored" files they are only screened, not analysed.
-    project::Discovery suspects;
+    std::vector<fs::path> suspects;
     for (const auto* files : {&selection_.cargo.code, &selection_.cargo.data}) {
       for (const auto& [name, path] : *files) {
         const auto covers = [&](const fs::path& top) { return support::is_within(path, top); };
-        if (std::ranges::none_of(allowed, covers)) suspects.ignored.push_back(fs::canonical(path));
+        if (std::ranges::none_of(allowed, covers)) suspects.push_back(fs::canonical(path));
       }
     }
     std::map<fs::path, std::string> findings;
-    for (const finding::Finding& found : audit::survey_files(suspects).findings) {
+    const audit::UploadScreen screened = audit::screen_upload(suspects);
+    std::ranges::transform(screened.unscreened, std::back_inserter(selection_.unscreened),
+                           support::display_path);
+    for (const finding::Finding& found : screened.findings) {
       findings.emplace(support::absolute_path(found.location.path),
                        fmt::format("{} ({}); --allow sends it", found.message, found.rule->code));
     }

@@ -35,6 +35,8 @@ struct Selection {
   std::vector<project::SkippedFile> held_back;
   /// What .gitignore leaves out, as users read it.
   std::vector<std::string> ignored;
+  /// What is sent although the screen could not read it.
+  std::vector<std::string> unscreened;
 
   /// Whether the file, or something in the folder, is sent.
   [[nodiscard]] bool covers(const std::filesystem::path& path) const;

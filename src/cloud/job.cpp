@@ -8,8 +8,7 @@
 #include "cloud/frames.hpp"
 #include "cloud/known_programs.hpp"
 #include "env/choice.hpp"
-#include "env/plan.hpp"
-#include "env/tpu_requirements.hpp"
+#include "env/machine.hpp"
 #include "project/files.hpp"
 #include "project/home.hpp"
 #include "project/secrets.hpp"
@@ -30,29 +29,28 @@ env::Needs needs_of(const JobOptions& options, const fs::path& folder, const fs:
   return needs;
 }
 
-void plan_packages(PlannedJob& planned, const env::Needs& needs, const JobOptions& options) {
+void plan_packages(PlannedJob& planned, env::Needs needs, const JobOptions& options,
+                   const Site& site) {
   const std::string& stack = planned.job.stack;
-  const bool has_tpu = planned.job.device != "xla";
   // JAX's plan asks least of the project's own packages.
-  env::Plan plan =
-      env::make_plan(needs, {.stack = stack == "none" ? env::Stack::jax : env::stack_named(stack),
-                             .unpinned = options.unpinned,
-                             .tpu = has_tpu});
-  if (stack == "none") std::erase(plan.packages, has_tpu ? "jax[tpu]" : "jax");
-  if (stack != "none" && has_tpu) plan.packages.emplace_back("tpu-info");
-
-  for (const env::Departure& departure : plan.departures)
-    planned.notes.push_back(
-        project::mask_secrets(fmt::format("{}: {}", departure.requirement, departure.reason)));
-  std::erase_if(plan.packages, [&](const std::string& line) {
-    if (project::find_secrets(line).empty()) return false;
-    planned.notes.push_back(project::mask_secrets(line) + ": left out: it holds a credential");
-    return true;
-  });
+  env::MachinePackages chosen = env::packages_for_machine(
+      std::move(needs),
+      {.plan = {.stack = stack == "none" ? env::Stack::jax : env::stack_named(stack),
+                .unpinned = options.unpinned,
+                .tpu = planned.job.device != "xla",
+                .python = options.python,
+                .is_bare = stack == "none"},
+       .is_rented = site.is_rented,
+       .is_dry_run = options.is_dry_run,
+       .variables = options.variables,
+       .progress = options.progress});
+  planned.notes.insert(planned.notes.end(), chosen.notes.begin(), chosen.notes.end());
+  planned.local_packages = std::move(chosen.local_paths);
+  planned.is_resolved = chosen.is_resolved;
   planned.job.environment = {
-      .version = options.python.value_or("3.12"),
-      .packages = std::move(plan.packages),
-      .constraints = std::move(plan.constraints),
+      .version = std::move(chosen.python),
+      .packages = std::move(chosen.packages),
+      .constraints = std::move(chosen.constraints),
       .cpu_torch = support::is_one_of(stack, {"torch_xla", "torch_tpu", "vllm"}) &&
                    support::environment_variable("TPUPORT_TORCH_BUILD") != "default"};
 }
@@ -158,7 +156,8 @@ PlannedJob plan_job(const JobOptions& options, const Site& site) {
   if (options.python && !RE2::FullMatch(*options.python, R"(\d+\.\d+(?:\.\d+)?)")) {
     job.environment.python = *options.python;
   } else {
-    plan_packages(planned, needs, options);
+    if (script) env::try_imports_of(needs, script->target, script->is_module);
+    plan_packages(planned, std::move(needs), options, site);
   }
   return planned;
 }

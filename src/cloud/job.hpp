@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "cloud/forward.hpp"
+#include "support/progress.hpp"
 
 namespace tpuport::cloud {
 
@@ -59,6 +60,10 @@ struct JobOptions {
   bool fsdp = false;
   bool unpinned = false;
   bool no_proof = false;
+  /// For resolving the packages; see `env::MachineOptions`.
+  bool is_dry_run = false;
+  std::vector<std::string> variables;
+  support::Progress progress = [](auto) {};
 };
 
 struct PlannedJob {
@@ -67,6 +72,9 @@ struct PlannedJob {
   std::filesystem::path root;
   std::filesystem::path script;
   std::vector<std::string> notes;
+  /// Whether the environment's packages are a whole list of releases.
+  bool is_resolved = false;
+  std::vector<std::filesystem::path> local_packages;
 };
 
 /// Throws if one looks like a secret, or is not UTF-8.

@@ -207,6 +207,12 @@ void plan_cargo(RunPlan& plan, const cloud::PlannedJob& planned) {
   std::ranges::copy_if(local.data, std::back_inserter(job.downloads), is_url);
   std::erase_if(local.data, is_url);
   plan.selection = cloud::select_cargo(planned.root, local);
+  for (const fs::path& package : planned.local_packages) {
+    if (plan.selection.covers(package)) continue;
+    local.data.push_back(package);
+    plan.selection = cloud::select_cargo(planned.root, local);
+  }
+  plan.is_resolved = planned.is_resolved;
   require_uploaded(plan, planned.script);
   check_paths_in_arguments(plan);
   if (!job.proof.empty()) cloud::add_tpuport(plan.selection.cargo);
@@ -253,7 +259,10 @@ RunPlan plan_run(const RunOptions& options) {
                 "Name a run's folder, such as tpuport-results/train-3f9a1c.");
   }
   const cloud::Order order = options.host ? cloud::Order() : order_from(options.machine);
-  const cloud::PlannedJob planned = cloud::plan_job(options.job, site_of(options, order));
+  cloud::JobOptions job = options.job;
+  job.is_dry_run = options.dry_run;
+  job.variables = options.variables;
+  const cloud::PlannedJob planned = cloud::plan_job(job, site_of(options, order));
   if (const int port = planned.job.forward.local;
       port != 0 && !options.dry_run && !cloud::is_free(port))
     throw Error(fmt::format("port {} is taken here", port), "Choose another with --port.");

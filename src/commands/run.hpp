@@ -60,6 +60,8 @@ struct RunPlan {
   RunOptions options;
   cloud::Record record;
   cloud::Selection selection;
+  /// Whether the job's packages are a whole list of releases.
+  bool is_resolved = false;
   /// 0 for no limit.
   cloud::Seconds duration = 0;
   std::optional<fit::Price> price;

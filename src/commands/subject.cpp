@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "commands/time_limit.hpp"
+#include "env/cache.hpp"
 #include "env/choice.hpp"
 #include "project/files.hpp"
 #include "support/error.hpp"
@@ -54,6 +55,7 @@ Subject subject_of(const VerifyOptions& options) {
   choose_chips(options, script);
   verify::Reference reference = verify::choose_reference(script, options.original);
   env::Interpreter python = env::find_interpreter(options.python, root, stack);
+  env::remember_packages(stack, root, python.installed);
   return {std::move(script), std::move(reference), std::move(python),
           static_cast<std::size_t>(options.steps), time_limit};
 }

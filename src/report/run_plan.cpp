@@ -84,10 +84,11 @@ std::vector<Row> bucket_rows(const RunPlan& plan) {
   return rows;
 }
 
-std::string stack_text(const cloud::Job& job) {
+std::string stack_text(const cloud::Job& job, bool is_resolved) {
   const cloud::Environment& environment = job.environment;
   if (!environment.python.empty()) return fmt::format("{}, with {}", job.stack, environment.python);
-  return fmt::format("{}, Python {}: {}", job.stack, environment.version,
+  return fmt::format("{}, Python {}, {}: {}", job.stack, environment.version,
+                     is_resolved ? "resolved" : "releases left unresolved",
                      listed(environment.packages));
 }
 
@@ -98,7 +99,7 @@ std::string plan_text(const RunPlan& plan, support::Painter paint) {
   const cloud::Selection& selection = plan.selection;
   std::vector<Row> rows =
       record.is_rented() ? rental_rows(plan) : std::vector<Row>{{"Machine", record.host}};
-  rows.push_back({"Stack", stack_text(record.job)});
+  rows.push_back({"Stack", stack_text(record.job, plan.is_resolved)});
   rows.push_back({"Upload", fmt::format("{}, {:.1f} MiB",
                                         support::count_of(count_files(selection.cargo), "file"),
                                         static_cast<double>(selection.bytes) / (1U << 20U))});
@@ -107,6 +108,10 @@ std::string plan_text(const RunPlan& plan, support::Painter paint) {
     rows.push_back({"Ignored", listed(selection.ignored) + "; --data sends what the job needs"});
   for (const auto& [path, reason] : selection.held_back)
     rows.push_back({"Held back", fmt::format("{}: {}", path, reason)});
+  if (!selection.unscreened.empty()) {
+    rows.push_back({"Unscreened", listed(selection.unscreened) +
+                                      "; uploaded, but not searched for keys or personal data"});
+  }
   if (const cloud::Forward& forward = record.job.forward; forward.local != 0)
     rows.push_back(
         {"Port", fmt::format("127.0.0.1:{} here, over SSH while attached", forward.local)});
@@ -144,6 +149,9 @@ Json plan_json(std::string_view command, const RunPlan& plan) {
   document["stack"] = record.job.stack;
   document["packages"] = record.job.environment.packages;
   document["constraints"] = record.job.environment.constraints;
+  document["python_version"] = record.job.environment.version;
+  document["resolved"] = plan.is_resolved;
+  document["unscreened"] = plan.selection.unscreened;
   document["upload"] = {{"files", count_files(plan.selection.cargo)},
                         {"bytes", plan.selection.bytes}};
   document["held_back"] = to_json(plan.selection.held_back);

@@ -37,6 +37,8 @@ def main(stack: str, wanted: str) -> None:
         os.environ.setdefault("PJRT_DEVICE", "TPU")
         os.environ.setdefault("JAX_PLATFORMS", "tpu,cpu")
     with_torch = {"torch_xla": _with_torch_xla, "torch_tpu": _with_torch_tpu}
+    if stack == "keras":
+        importlib.import_module("keras")
     device, value = with_torch.get(stack, _with_jax)()
     if value != _SIZE:
         sys.exit(f"tpuport: a matrix product on the {device} gave {value}, not {_SIZE}")

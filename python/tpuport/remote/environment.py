@@ -13,6 +13,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from . import packages
 from .folder import HOME, locked
 from .programs import RemoteError, Runner
 
@@ -56,33 +57,39 @@ def _named(python: str) -> str:
     return str(found)
 
 
-def _build(folder: Path, plan: dict[str, Any], runner: Runner) -> None:
+def _build(
+    folder: Path, plan: dict[str, Any], runner: Runner, root: Path, secrets: dict[str, str]
+) -> None:
     uv = find_uv(runner)
     create = [uv, "venv", "--no-project", "--allow-existing", "--python", plan["version"], folder]
     if runner.run(create, HOME):
         raise RemoteError(f"uv could not create an environment with Python {plan['version']}")
     if not plan["packages"]:
         return
-    install = [uv, "pip", "install", "--python", str(folder), "--compile-bytecode"]
-    for option, name in (("--requirements", "packages"), ("--constraints", "constraints")):
-        (folder / f"{name}.txt").write_text("".join(line + "\n" for line in plan[name]))
-        install += [option, str(folder / f"{name}.txt")]
+    arguments, variables = packages.write_input(plan, folder, root, secrets)
+    install = [uv, "pip", "install", "--python", str(folder), "--compile-bytecode", *arguments]
     # The CPU wheels of torch spare 7 GB of CUDA libraries, but come from an index of their own.
-    if plan["cpu_torch"] and runner.run([*install, "--torch-backend", "cpu"], HOME) == 0:
+    with_cpu_torch = [*install, "--torch-backend", "cpu"]
+    if plan["cpu_torch"] and runner.run(with_cpu_torch, folder, variables) == 0:
         return
-    if runner.run(install, HOME):
+    if runner.run(install, folder, variables) == 0:
+        return
+    # An old setup.py may need pkg_resources, which setuptools no longer has.
+    (folder / "build.txt").write_text("setuptools<81\n")
+    if runner.run([*install, "--build-constraints", "build.txt"], folder, variables):
         raise RemoteError("uv could not install the packages; its reason is above")
 
 
-def prepare(plan: dict[str, Any], runner: Runner) -> str:
+def prepare(plan: dict[str, Any], runner: Runner, root: Path, secrets: dict[str, str]) -> str:
     """Gives the interpreter. Runs with the same plan share an environment."""
     if plan["python"]:
         return _named(plan["python"])
-    folder = HOME / "envs" / hashlib.sha256(json.dumps(plan).encode()).hexdigest()[:12]
+    contents = json.dumps(plan) + (str(root) if packages.has_local_paths(plan) else "")
+    folder = HOME / "envs" / hashlib.sha256(contents.encode()).hexdigest()[:12]
     with locked(folder.with_suffix(".lock")):
         if not (folder / "ready").exists():
             runner.say(f"building a Python {plan['version']} environment")
-            _build(folder, plan, runner)
+            _build(folder, plan, runner, root, secrets)
             (folder / "ready").touch()
     return str(folder / "bin" / "python")
 

@@ -139,7 +139,12 @@ class Supervisor:
             if self._runner.run(["gcloud", "storage", "cp", "-r", url, "."], self._directory):
                 raise RemoteError(f"{url} could not be downloaded")
             self._folder.count_as_uploaded(self._directory / url.rstrip("/").rpartition("/")[2])
-        self._python = environment.prepare(self._job["environment"], self._runner)
+        self._python = environment.prepare(
+            self._job["environment"],
+            self._runner,
+            self._folder.path / "files",
+            self._request["secrets"],
+        )
         activation = environment.activation(self._python, self._job["stack"])
         self._variables = {**activation, **self._job["variables"]}
         self._update(python=self._python, variables=self._variables)

@@ -33,7 +33,8 @@ def by_gitleaks(program: str, folder: Path) -> set[str]:
 
 def generate(folder: Path, seeds: int) -> tuple[set[str], set[str]]:
     """Gives the paths of the files with a credential, and of those without."""
-    leaks, harmless = {}, {}
+    leaks: dict[str, str] = {}
+    harmless: dict[str, str] = {}
     for seed in range(seeds):
         leaks |= {f"{seed}/{path}": text for path, (text, _) in secret_corpus.leaks(seed).items()}
         harmless |= {f"{seed}/{path}": text for path, text in secret_corpus.harmless(seed).items()}

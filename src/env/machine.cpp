@@ -89,7 +89,7 @@ class Chooser {
     if (!plan.is_bare) proved_ = remembered_packages(*plan.stack, needs_.root);
     if (!proved_) return;
     if (!plan.python && runs_on(*plan.stack, proved_->python)) plan.python = proved_->python;
-    if (plan.python.value_or("").rfind(proved_->python, 0) != 0)
+    if (!plan.python.value_or("").starts_with(proved_->python))
       note({"Python " + proved_->python, "the proof had it, but the machine gets another"});
     // The pins that were saved for the plan as it is may have them already.
     const Versions saved = versions_in(saved_pins(make_plan(needs_, plan)).value_or(Pins()));

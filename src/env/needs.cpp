@@ -104,7 +104,7 @@ void apply_only_index(Requirements& entries) {
     if (!entry.index.empty() && !is_gpu_index(entry.index)) indexes.insert(entry.index);
     replaces |= entry.role == Role::only_index && !is_gpu_index(entry.index);
   }
-  if (!replaces || indexes.size() != 1) return;
+  if (!replaces || indexes.size() != 1 || is_public_index(*indexes.begin())) return;
   for (Requirement& entry : entries) {
     const auto has_own_source = [&](const Requirement& other) {
       return other.role == Role::source && other.name == entry.name;

@@ -100,7 +100,7 @@ std::string expanded_place(const std::string& place, const fs::path& root) {
           fmt::format("{} is not set, and the index {} needs it", name, place),
           fmt::format("Export {} in this shell, and run the command again.", name));
     }
-    text = support::replace_all(text, "${" + name + "}", *value);
+    text = support::replace_all(text, fmt::format("${{{}}}", name), *value);
   }
   return text.contains("://") ? text : support::absolute_path(root / text).native();
 }

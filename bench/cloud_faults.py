@@ -2,7 +2,8 @@
 
 After each fault: no machine started the job twice and no two existed at once, no checkpoint that
 had been copied is lost, `status` shows every TPU that is left, and `down` removes it. The rig
-itself checks that every Compute Engine create carried a deadline.
+itself checks that every Compute Engine create carried a deadline. A sleeping laptop and a closed
+terminal must cost nothing: the job finishes, and once it has started, its TPU goes by itself.
 """
 
 from __future__ import annotations
@@ -23,8 +24,20 @@ sys.path.insert(0, str(ROOT / "tests"))
 
 from cloud_rig import ApiError, open_rig  # noqa: E402
 from cloud_rig.jobs import MODEL, Counter  # noqa: E402
+from cloud_rig.rig import wait_until  # noqa: E402
 
-FAULTS = ("ctrl-c", "kill", "drop", "api-error")
+FAULTS = ("ctrl-c", "kill", "drop", "api-error", "sleep", "hang-up")
+SIGNALS = {
+    "ctrl-c": signal.SIGINT,
+    "kill": signal.SIGKILL,
+    "sleep": signal.SIGSTOP,
+    "hang-up": signal.SIGHUP,
+}
+
+
+LATE_STAGES = ("save", "fetch", "delete")
+#: The last is Compute Engine without a bucket, where a laptop may not sleep.
+ROUTES = ("compute", "tpu-vm", "no-bucket")
 
 
 def _on_vm(pattern: str) -> Callable[[Any], object]:
@@ -38,8 +51,10 @@ STAGES: dict[str, Callable[[Any], object]] = {
     "start": _on_vm("state.json"),
     "train": lambda rig: rig.copied_checkpoints(),
     "replace": lambda rig: len(rig.vms) == 2,
-    "fetch": lambda rig: any(
-        path.stat().st_size > 1000 for path in rig.state.glob("runs/*/output/.partial")
+    "save": lambda rig: "files/model.bin" in rig.storage.files(),
+    "fetch": lambda rig: (
+        any(request.path.startswith("/download") for request in rig.google.requests)
+        or any(path.stat().st_size > 1000 for path in rig.state.glob("runs/*/output/.partial"))
     ),
     "delete": lambda rig: any(request.method == "DELETE" for request in rig.google.requests),
 }
@@ -56,8 +71,9 @@ class Trial:
         rig.watch = self._watch
         rig.google.before.append(self._on_request)
         rig.google.after.append(self._on_request)
-        self.counter.allow(3 if stage in ("fetch", "delete") else 1)
-        self.run = rig.start("run", "--route", route, *self.counter.line)
+        self.counter.allow(3 if stage in LATE_STAGES else 1)
+        line = ("--route", route, *self.counter.unchecked)
+        self.run = rig.start("run", *(self.counter.direct if route == "no-bucket" else line))
 
     def _watch(self) -> bool:
         """Strikes when the stage has come, and gives whether it did so now."""
@@ -68,11 +84,9 @@ class Trial:
             except FileNotFoundError:
                 return False
             self.copied = self.rig.copied_checkpoints()
-            if self.fault in ("ctrl-c", "kill"):
-                self.run.popen.send_signal(
-                    signal.SIGINT if self.fault == "ctrl-c" else signal.SIGKILL
-                )
-            else:
+            if self.fault in SIGNALS:
+                self.run.popen.send_signal(SIGNALS[self.fault])
+            if self.fault in ("drop", "api-error", "sleep"):
                 # Over SSH, the API is only asked once the machine has stopped answering.
                 self._owes_error = self.fault == "api-error"
                 for vm in self.rig.machines.vms():
@@ -96,10 +110,17 @@ class Trial:
         run.until(self.struck.is_set)
         if self.fault != "ctrl-c":
             self.counter.allow(3)
+        if self.fault == "sleep":
+            self._sleep()
         code = run.wait().popen.returncode
         assert code >= 0 or self.fault == "kill", run.text
         left = len(rig.machines.all)
-        if self.fault == "kill" and self.stage in ("upload", "start", "replace"):
+        if self.fault in ("sleep", "hang-up"):
+            assert code == 0, run.text
+            wait_until(lambda: not rig.machines.all)
+            if "is running" in run.stdout:
+                rig("run", "--attach")
+        elif self.fault == "kill" and self.stage in ("upload", "start", "replace"):
             # The harder case: taking the run up must not start its job again.
             self._check_status()
             code = rig("run", "--attach").popen.returncode
@@ -108,6 +129,12 @@ class Trial:
             rig("down", "--all")
         self._check_end(finished=code == 0)
         return f"exit {run.popen.returncode}, {left} left"
+
+    def _sleep(self) -> None:
+        """Until the TPU has gone, if it has a job. One that has none waits for the laptop."""
+        if self.rig.vms[-1].files("state.json"):
+            wait_until(lambda: not self.rig.machines.all)
+        self.run.popen.send_signal(signal.SIGCONT)
 
     def _check_status(self) -> None:
         status = self.rig.json("status")
@@ -124,7 +151,7 @@ class Trial:
         if self.copied:
             kept = max(path.name for path in (rig.results() / "checkpoints").iterdir())
             assert kept >= max(self.copied), "a checkpoint is lost"
-        if finished or self.stage in ("fetch", "delete"):
+        if finished or self.stage in LATE_STAGES:
             assert (rig.results() / "files/model.bin").read_bytes() == MODEL
 
 
@@ -144,13 +171,17 @@ def try_case(binary: Path, case: tuple[str, str, str]) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--binary", type=Path, default=ROOT / "build/tpuport")
-    parser.add_argument("--routes", nargs="+", default=["compute", "tpu-vm"])
+    parser.add_argument("--routes", nargs="+", default=ROUTES, choices=ROUTES)
     parser.add_argument("--stages", nargs="+", default=list(STAGES), choices=list(STAGES))
     parser.add_argument("--faults", nargs="+", default=FAULTS, choices=FAULTS)
     parser.add_argument("--jobs", type=int, default=4)
     options = parser.parse_args()
 
-    cases = list(itertools.product(options.routes, options.stages, options.faults))
+    cases = [
+        (route, stage, fault)
+        for route, stage, fault in itertools.product(options.routes, options.stages, options.faults)
+        if route != "no-bucket" or (stage != "save" and fault != "sleep")
+    ]
     with ProcessPoolExecutor(options.jobs) as pool:
         results = list(pool.map(try_case, itertools.repeat(options.binary.resolve()), cases))
     print(f"{sum(results)} of {len(results)} held")

@@ -69,22 +69,28 @@ std::string watchdog_script(const Words& delete_line, const Blueprint& blueprint
   // The time counts from the first boot. The watch has a session of its own, since a startup script
   // is expected to end.
   constexpr std::string_view kScript = R"sh(#!/bin/sh
-export PATH="$PATH:/snap/bin"
-home="${{HOME:-/root}}" now=$(date +%s)
-end=$(cat "$home/.tpuport-deadline" 2>/dev/null) || end=$((now + {duration}))
-for state in /home/*/{state} "$home"/{state}; do
-  if [ -e "$state" ] && [ "$end" -gt $((now + {stay})) ]; then end=$((now + {stay})); fi
-done
+export PATH="$PATH:/snap/bin" home="${{HOME:-/root}}" boot="$(date +%s)"
+export end="$(cat "$home/.tpuport-deadline" 2>/dev/null || echo $((boot + {duration})))"
+if [ -n "$({find} -name state.json 2>/dev/null)" ] && [ "$end" -gt $((boot + {stay})) ]; then
+  end=$((boot + {stay}))
+fi
 echo "$end" >"$home/.tpuport-deadline"
-setsid sh -c {watch} "$end" </dev/null >/dev/null 2>&1 &
+cat >"$home/.tpuport-watchdog" <<'END'
+is_forgotten() {{
+  [ "$(date +%s)" -ge $((boot + {idle})) ] &&
+    [ -z "$({find} -name state.json -o -mmin -{idle_minutes} 2>/dev/null)" ]
+}}
+until [ "$(date +%s)" -ge "$end" ] || is_forgotten; do sleep 10; done
+until {delete}; do sleep 60; done
+END
+setsid sh "$home/.tpuport-watchdog" </dev/null >/dev/null 2>&1 &
 )sh";
-  const std::string watch = fmt::format(
-      R"sh(while [ "$(date +%s)" -lt "$0" ]; do sleep 10; done; until {}; do sleep 60; done)sh",
-      support::shell_join(delete_line));
   return fmt::format(kScript, fmt::arg("duration", blueprint.duration),
-                     fmt::arg("state", fmt::format(".tpuport/runs/{}/state.json", blueprint.run)),
+                     fmt::arg("find", fmt::format(R"(find /home/*/{0} "$home"/{0} -maxdepth 1)",
+                                                  ".tpuport/runs/" + blueprint.run)),
                      fmt::arg("stay", ends_with_job ? kStayAfterRestart : blueprint.duration),
-                     fmt::arg("watch", support::shell_quote(watch)));
+                     fmt::arg("idle", kWaitForJob), fmt::arg("idle_minutes", kWaitForJob / 60),
+                     fmt::arg("delete", support::shell_join(delete_line)));
 }
 
 Words words_for(std::string_view command, const Place& place, const Words& options) {
@@ -105,9 +111,8 @@ void add_common_options(Words& words, const Blueprint& blueprint) {
       order.os_login ? "TRUE" : "FALSE"));
   Words files;
   if (!order.os_login) files.push_back("ssh-keys=" + blueprint.keys_file.string());
-  if (order.api != Api::compute)
-    files.push_back("startup-script=" + blueprint.startup_file.string());
-  if (!files.empty()) words.push_back(files_option(files));
+  files.push_back("startup-script=" + blueprint.startup_file.string());
+  words.push_back(files_option(files));
   if (!order.network.empty()) words.push_back("--network=" + order.network);
   if (!order.subnet.empty())
     words.push_back((on_compute ? "--subnet=" : "--subnetwork=") + order.subnet);

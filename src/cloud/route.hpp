@@ -46,7 +46,7 @@ struct Blueprint {
   Seconds patience = 0;
   /// Holds "USER:KEY", for the machine's metadata.
   std::filesystem::path keys_file;
-  /// Holds the watchdog, where Google keeps no deadline.
+  /// Holds the watchdog.
   std::filesystem::path startup_file;
 };
 
@@ -108,8 +108,11 @@ std::unique_ptr<Route> make_route(Api api, const Gcloud& gcloud);
 /// Deletes the machine, and returns only when Google says that there is none.
 void delete_surely(const Route& route, const Gcloud& gcloud, const Place& place);
 
-/// A startup script that makes a machine delete itself when its time is up. With `ends_with_job`,
-/// also soon after a restart has ended its job.
+/// How long a machine without a job waits for more of the upload, as when the laptop has gone.
+inline constexpr Seconds kWaitForJob = 1800;
+
+/// A startup script that makes a machine delete itself when its time is up, or no job comes. With
+/// `ends_with_job`, also soon after a restart has ended its job.
 std::string watchdog_script(const Words& delete_line, const Blueprint& blueprint,
                             bool ends_with_job);
 

@@ -91,6 +91,9 @@ void Vigil::mourn(const std::optional<Sighting>& sighting, bool is_ending) {
     record_.end({.ending = "deadline"});
   } else if (is_ending) {
     record_.end({.ending = "stopped"});
+  } else if (is_gone && !reclaimed && !record_.has_job() &&
+             now() >= record_.machine()->ready + kWaitForJob) {
+    observer_.progress("the TPU got no job and deleted itself, so another is rented");
   } else if (is_gone && !reclaimed) {
     record_.end({.ending = "deleted"});
   } else {

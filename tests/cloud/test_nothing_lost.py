@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import subprocess
 
 import pytest
 
@@ -72,6 +73,13 @@ def test_all_that_a_job_wrote_is_saved_at_a_shutdown_put_back_and_fetched(rig):
 def test_a_job_that_ends_while_the_laptop_sleeps_saves_and_deletes_its_tpu(rig, counter):
     run = rig.start("run", *counter.line)
     run.until(counter.starts)
+    # However long it has run, the watchdog must not take this machine for a forgotten one.
+    home = rig.vms[0].home
+    function = (home / ".tpuport-watchdog").read_text().partition("until")[0]
+    words = ["sh", "-c", function.replace("-mmin -30", "-false") + "is_forgotten"]
+    assert (
+        subprocess.run(words, env={"home": home, "boot": "0", "PATH": os.defpath}).returncode == 1
+    )
     run.popen.send_signal(signal.SIGSTOP)
     rig.vms[0].cut_connections()
     counter.allow(3)
@@ -80,6 +88,27 @@ def test_a_job_that_ends_while_the_laptop_sleeps_saves_and_deletes_its_tpu(rig, 
     run.wait(0)
     assert (rig.results() / "files/model.bin").read_bytes() == MODEL
     assert (rig.results() / "logs/1.txt").read_text().endswith("step 3\n")
+
+
+def test_a_tpu_whose_laptop_went_before_the_job_deletes_itself_and_is_rented_again(rig, counter):
+    def boot_impatient(metadata, boot=rig.machines.boot):
+        run.popen.kill()
+        rig.machines.boot = boot
+        script = metadata["startup-script"].replace("-ge $((boot + 1800))", "-ge 0")
+        return boot({**metadata, "startup-script": script})
+
+    def an_hour_ago(record):
+        (machine,) = record["machines"]
+        worker = {"name": "w", "address": rig.vms[0].address, "inner_address": ""}
+        machine.update(ready=machine["asked"] - 3600, workers=[worker], user="tpuport")
+
+    rig.machines.boot = boot_impatient
+    run = rig.start("run", *counter.unchecked)
+    wait_until(lambda: rig.vms and not rig.vms[0].is_on)
+    edit_record(rig, an_hour_ago)
+    counter.allow(3)
+    assert "got no job and deleted itself" in rig("run", "--attach").text
+    assert (len(counter.starts()), rig.machines.all) == (1, {})
 
 
 @pytest.mark.parametrize("moment", ["create", "job"])

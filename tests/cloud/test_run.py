@@ -151,7 +151,7 @@ def test_a_laptop_that_wakes_to_find_the_address_reused_closes_the_run(rig, coun
 
 def test_the_watchdog_deletes_a_node_whose_laptop_has_gone(rig, counter):
     def boot_late(metadata, boot=rig.machines.boot):
-        script = metadata["startup-script"].replace("now + 7200", "now + 0")
+        script = metadata["startup-script"].replace("boot + 7200", "boot + 0")
         run.popen.kill()
         return boot({**metadata, "startup-script": script})
 

@@ -23,7 +23,7 @@ _SYSTEM = re.compile(
 _NOT_OUTPUT_AT_HOME = re.compile(
     r"\.(aws|azure|boto|comet\.config|config|docker|git-credentials|gnupg|gsutil|kaggle|netrc"
     r"|pypirc|ssh|\w+_history|local/(bin|lib|share/uv)|keras/(datasets|models)"
-    r"|tpuport/(envs|lib|uv)|tpuport-deadline"
+    r"|tpuport/(envs|lib|uv)|tpuport-(deadline|watchdog)"
     r"|cache/(colabfold|kagglehub|matplotlib|pip|torch/hub|uv|wandb"
     r"|huggingface/(assets|datasets|hub|modules|stored_tokens|token|xet)))|snap"
 )

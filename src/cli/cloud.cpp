@@ -55,7 +55,7 @@ void confirm(std::string_view question) {
 }
 
 std::vector<Option> machine_options(commands::MachineOptions& options) {
-  return {{"--chip", &options.chip, "The slice, such as v6e-1, v5e-4 or v6e-32"},
+  return {{"--chip", &options.chip, "The slice, such as v5e-4 or v6e-32; a chip alone has one for each rank"},
           {"--route",
            &options.route,
            "auto takes Compute Engine where that keeps the deadline",
@@ -63,6 +63,11 @@ std::vector<Option> machine_options(commands::MachineOptions& options) {
           {"--zone", &options.order.zones, "The zones to try, in order"},
           {"--on-demand", &options.on_demand, "Instead of Spot: dearer, and never preempted"},
           {"--flex-start", &options.flex_start, "Instead of Spot: queued, then not preempted"},
+          {"--reservation", &options.order.reservation, "Instead of Spot: reserved capacity"},
+          {"--network", &options.order.network, "The VPC network"},
+          {"--subnet", &options.order.subnet, "Its subnet"},
+          {"--service-account", &options.order.service_account, "The machine's service account"},
+          {"--iap", &options.order.iap, "No external address; connect through an IAP tunnel"},
           project_option(options.project)};
 }
 

@@ -10,10 +10,11 @@
 #include <array>
 #include <set>
 
-#include "audit/survey.hpp"
+#include "audit/upload.hpp"
 #include "cloud/frames.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
+#include "support/process.hpp"
 #include "support/text.hpp"
 
 namespace tpuport::cloud {
@@ -73,16 +74,18 @@ class Selector {
   }
 
   void screen(const std::vector<fs::path>& allowed) {
-    // As "ignored" files they are only screened, not analysed.
-    project::Discovery suspects;
+    std::vector<fs::path> suspects;
     for (const auto* files : {&selection_.cargo.code, &selection_.cargo.data}) {
       for (const auto& [name, path] : *files) {
         const auto covers = [&](const fs::path& top) { return support::is_within(path, top); };
-        if (std::ranges::none_of(allowed, covers)) suspects.ignored.push_back(fs::canonical(path));
+        if (std::ranges::none_of(allowed, covers)) suspects.push_back(fs::canonical(path));
       }
     }
     std::map<fs::path, std::string> findings;
-    for (const finding::Finding& found : audit::survey_files(suspects).findings) {
+    const audit::UploadScreen screened = audit::screen_upload(suspects);
+    std::ranges::transform(screened.unscreened, std::back_inserter(selection_.unscreened),
+                           support::display_path);
+    for (const finding::Finding& found : screened.findings) {
       findings.emplace(support::absolute_path(found.location.path),
                        fmt::format("{} ({}); --allow sends it", found.message, found.rule->code));
     }
@@ -191,6 +194,15 @@ Selection select_cargo(const fs::path& root, const CargoOptions& options) {
   for (const std::string& path : options.allowed) allowed.push_back(existing("--allow", path));
   selector.screen(allowed);
   return selector.finish();
+}
+
+void add_uv(Cargo& cargo) {
+  constexpr std::size_t kMachineField = 18;
+  constexpr char kX8664 = 62;
+  const auto uv = support::find_program("uv");
+  const std::string header = uv ? support::read_file(*uv, kMachineField + 1) : "";
+  if (header.starts_with("\177ELF") && header.ends_with(kX8664))
+    cargo.data["tool/bin/uv"] = fs::canonical(*uv);
 }
 
 bool add_tpuport(Cargo& cargo) {

@@ -35,6 +35,8 @@ struct Selection {
   std::vector<project::SkippedFile> held_back;
   /// What .gitignore leaves out, as users read it.
   std::vector<std::string> ignored;
+  /// What is sent although the screen could not read it.
+  std::vector<std::string> unscreened;
 
   /// Whether the file, or something in the folder, is sent.
   [[nodiscard]] bool covers(const std::filesystem::path& path) const;
@@ -46,5 +48,8 @@ Selection select_cargo(const std::filesystem::path& root, const CargoOptions& op
 /// Adds a build of tpuport for the machine: $TPUPORT_LINUX_BINARY, or this one if it is for
 /// x86-64 Linux. Gives false if there is none.
 bool add_tpuport(Cargo& cargo);
+
+/// Adds this machine's uv, if it is for x86-64 Linux. Google's images may have neither it nor pip.
+void add_uv(Cargo& cargo);
 
 }  // namespace tpuport::cloud

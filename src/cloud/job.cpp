@@ -8,8 +8,8 @@
 #include "cloud/frames.hpp"
 #include "cloud/known_programs.hpp"
 #include "env/choice.hpp"
-#include "env/plan.hpp"
-#include "env/tpu_requirements.hpp"
+#include "env/machine.hpp"
+#include "fit/job_chips.hpp"
 #include "project/files.hpp"
 #include "project/home.hpp"
 #include "project/secrets.hpp"
@@ -26,37 +26,41 @@ namespace fs = std::filesystem;
 
 env::Needs needs_of(const JobOptions& options, const fs::path& folder, const fs::path& root) {
   env::Needs needs = env::read_needs(folder, root, {});
-  if (const fs::path own = root / env::kTpuRequirements; fs::exists(own))
-    needs.declared = env::declared_requirements(folder, root, {own});
   for (const std::string& text : options.more_packages) env::add_package(needs, text);
   return needs;
 }
 
-void plan_packages(PlannedJob& planned, const env::Needs& needs, const JobOptions& options) {
+void plan_packages(PlannedJob& planned, env::Needs needs, const JobOptions& options,
+                   const Site& site) {
   const std::string& stack = planned.job.stack;
-  const bool has_tpu = planned.job.device != "xla";
   // JAX's plan asks least of the project's own packages.
-  env::Plan plan =
-      env::make_plan(needs, {.stack = stack == "none" ? env::Stack::jax : env::stack_named(stack),
-                             .unpinned = options.unpinned,
-                             .tpu = has_tpu});
-  if (stack == "none") std::erase(plan.packages, has_tpu ? "jax[tpu]" : "jax");
-  if (stack != "none" && has_tpu) plan.packages.emplace_back("tpu-info");
-
-  for (const env::Departure& departure : plan.departures)
-    planned.notes.push_back(
-        project::mask_secrets(fmt::format("{}: {}", departure.requirement, departure.reason)));
-  std::erase_if(plan.packages, [&](const std::string& line) {
-    if (project::find_secrets(line).empty()) return false;
-    planned.notes.push_back(project::mask_secrets(line) + ": left out: it holds a credential");
-    return true;
-  });
+  env::MachinePackages chosen = env::packages_for_machine(
+      std::move(needs),
+      {.plan = {.stack = stack == "none" ? env::Stack::jax : env::stack_named(stack),
+                .unpinned = options.unpinned,
+                .tpu = planned.job.device != "xla",
+                .python = options.python,
+                .is_bare = stack == "none"},
+       .is_rented = site.is_rented,
+       .is_dry_run = options.is_dry_run,
+       .variables = options.variables,
+       .progress = options.progress});
+  planned.notes.insert(planned.notes.end(), chosen.notes.begin(), chosen.notes.end());
+  planned.local_packages = std::move(chosen.local_paths);
+  planned.is_resolved = chosen.is_resolved;
   planned.job.environment = {
-      .version = options.python.value_or("3.12"),
-      .packages = std::move(plan.packages),
-      .constraints = std::move(plan.constraints),
+      .version = std::move(chosen.python),
+      .packages = std::move(chosen.packages),
+      .constraints = std::move(chosen.constraints),
       .cpu_torch = support::is_one_of(stack, {"torch_xla", "torch_tpu", "vllm"}) &&
                    support::environment_variable("TPUPORT_TORCH_BUILD") != "default"};
+}
+
+verify::ScriptLine script_of(const JobOptions& options) {
+  verify::ScriptLine script = verify::parse_script_line(with_module_for_program(options.script_line));
+  script.fsdp = options.fsdp;
+  fit::find_ranks(script, project::find_root(script.anchor()));
+  return script;
 }
 
 void plan_script(PlannedJob& planned, const verify::ScriptLine& script, const JobOptions& options) {
@@ -71,8 +75,13 @@ void plan_script(PlannedJob& planned, const verify::ScriptLine& script, const Jo
   }
   job.words.insert(job.words.end(), script.arguments.begin(), script.arguments.end());
   job.script_variables = script.environment;
-  if (!script.environment.empty())
-    planned.notes.emplace_back("the launcher's line runs as one process on each host");
+  if (script.spawns && script.ranks == 1 && script.chips == 1) {
+    planned.notes.emplace_back(
+        "the script may start a rank for each device, and each needs a chip; if it is to have "
+        "several, name a slice with --chip");
+  }
+  if (script.played() > 1 && script.chips > 1)
+    job.proof.insert(job.proof.begin(), {"--fsdp", "--chips", std::to_string(script.chips)});
   if (std::ranges::any_of(job.words,
                           [](auto& word) { return word.starts_with("--checkpoint-dir"); })) {
     planned.notes.emplace_back(
@@ -130,11 +139,23 @@ fs::path root_to_upload(const fs::path& anchor) {
   return root;
 }
 
+std::string slice_for(const JobOptions& options, const std::string& chip) {
+  if (options.script_line.empty()) return chip;
+  check_arguments(options.script_line);
+  verify::ScriptLine script = script_of(options);
+  return fit::choose_slice(script, chip).name();
+}
+
 PlannedJob plan_job(const JobOptions& options, const Site& site) {
   check_arguments(options.script_line);
   std::optional<verify::ScriptLine> script;
-  if (!options.script_line.empty())
-    script = verify::parse_script_line(with_module_for_program(options.script_line));
+  if (!options.script_line.empty()) script = script_of(options);
+  if (script && site.devices > 0) {
+    fit::give_chips(*script, site.devices, "the slice", "");
+  } else if (script && script->takes_every_chip) {
+    throw support::Error("the line asks for a rank on each device, and their number is not known",
+                         "Give it, as in --nproc_per_node 4.");
+  }
   const fs::path anchor = support::absolute_path(script ? script->anchor() : ".");
 
   PlannedJob planned = {.root = root_to_upload(anchor)};
@@ -160,7 +181,8 @@ PlannedJob plan_job(const JobOptions& options, const Site& site) {
   if (options.python && !RE2::FullMatch(*options.python, R"(\d+\.\d+(?:\.\d+)?)")) {
     job.environment.python = *options.python;
   } else {
-    plan_packages(planned, needs, options);
+    if (script) env::try_imports_of(needs, script->target, script->is_module);
+    plan_packages(planned, std::move(needs), options, site);
   }
   return planned;
 }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "cloud/forward.hpp"
+#include "support/progress.hpp"
 
 namespace tpuport::cloud {
 
@@ -59,6 +60,10 @@ struct JobOptions {
   bool fsdp = false;
   bool unpinned = false;
   bool no_proof = false;
+  /// For resolving the packages; see `env::MachineOptions`.
+  bool is_dry_run = false;
+  std::vector<std::string> variables;
+  support::Progress progress = [](auto) {};
 };
 
 struct PlannedJob {
@@ -67,6 +72,9 @@ struct PlannedJob {
   std::filesystem::path root;
   std::filesystem::path script;
   std::vector<std::string> notes;
+  /// Whether the environment's packages are a whole list of releases.
+  bool is_resolved = false;
+  std::vector<std::filesystem::path> local_packages;
 };
 
 /// Throws if one looks like a secret, or is not UTF-8.
@@ -84,6 +92,9 @@ struct Site {
   /// As a program counts them; 0 if that is not known.
   int devices = 0;
 };
+
+/// The slice that `chip` means for this job. Throws if it has not a chip for each rank.
+std::string slice_for(const JobOptions& options, const std::string& chip);
 
 PlannedJob plan_job(const JobOptions& options, const Site& site);
 

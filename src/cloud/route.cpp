@@ -2,6 +2,7 @@
 #include <re2/re2.h>
 
 #include <algorithm>
+#include <ctime>
 #include <nlohmann/json.hpp>
 
 #include "cloud/refusal.hpp"
@@ -13,6 +14,8 @@ namespace {
 
 /// A machine that is being created or repaired refuses deletion for a while.
 constexpr int kDeleteTries = 12;
+/// Enough for an attached tpuport to fetch what the disk still holds.
+constexpr Seconds kStayAfterRestart = 1800;
 
 bool is_lasting(const Refusal& refusal) {
   using enum Reason;
@@ -61,14 +64,33 @@ void delete_surely(const Route& route, const Gcloud& gcloud, const Place& place)
                   support::shell_join(gcloud.line(route.delete_words(place)))));
 }
 
-std::string watchdog_script(const Words& delete_line, Seconds deadline) {
-  // In a session of its own, since a startup script is expected to end.
-  const std::string watch = fmt::format(
-      R"sh(while [ "$(date +%s)" -lt {} ]; do sleep 10; done; until {}; do sleep 60; done)sh",
-      deadline, support::shell_join(delete_line));
-  return fmt::format(
-      "#!/bin/sh\nexport PATH=\"$PATH:/snap/bin\"\nsetsid sh -c {} </dev/null >/dev/null 2>&1 &\n",
-      support::shell_quote(watch));
+std::string watchdog_script(const Words& delete_line, const Blueprint& blueprint,
+                            bool ends_with_job) {
+  // The time counts from the first boot. The watch has a session of its own, since a startup script
+  // is expected to end.
+  constexpr std::string_view kScript = R"sh(#!/bin/sh
+export PATH="$PATH:/snap/bin" home="${{HOME:-/root}}" boot="$(date +%s)"
+export end="$(cat "$home/.tpuport-deadline" 2>/dev/null || echo $((boot + {duration})))"
+if [ -n "$({find} -name state.json 2>/dev/null)" ] && [ "$end" -gt $((boot + {stay})) ]; then
+  end=$((boot + {stay}))
+fi
+echo "$end" >"$home/.tpuport-deadline"
+cat >"$home/.tpuport-watchdog" <<'END'
+is_forgotten() {{
+  [ "$(date +%s)" -ge $((boot + {idle})) ] &&
+    [ -z "$({find} -name state.json -o -mmin -{idle_minutes} 2>/dev/null)" ]
+}}
+until [ "$(date +%s)" -ge "$end" ] || is_forgotten; do sleep 10; done
+until {delete}; do sleep 60; done
+END
+setsid sh "$home/.tpuport-watchdog" </dev/null >/dev/null 2>&1 &
+)sh";
+  return fmt::format(kScript, fmt::arg("duration", blueprint.duration),
+                     fmt::arg("find", fmt::format(R"(find /home/*/{0} "$home"/{0} -maxdepth 1)",
+                                                  ".tpuport/runs/" + blueprint.run)),
+                     fmt::arg("stay", ends_with_job ? kStayAfterRestart : blueprint.duration),
+                     fmt::arg("idle", kWaitForJob), fmt::arg("idle_minutes", kWaitForJob / 60),
+                     fmt::arg("delete", support::shell_join(delete_line)));
 }
 
 Words words_for(std::string_view command, const Place& place, const Words& options) {
@@ -89,9 +111,8 @@ void add_common_options(Words& words, const Blueprint& blueprint) {
       order.os_login ? "TRUE" : "FALSE"));
   Words files;
   if (!order.os_login) files.push_back("ssh-keys=" + blueprint.keys_file.string());
-  if (order.api != Api::compute)
-    files.push_back("startup-script=" + blueprint.startup_file.string());
-  if (!files.empty()) words.push_back(files_option(files));
+  files.push_back("startup-script=" + blueprint.startup_file.string());
+  words.push_back(files_option(files));
   if (!order.network.empty()) words.push_back("--network=" + order.network);
   if (!order.subnet.empty())
     words.push_back((on_compute ? "--subnet=" : "--subnetwork=") + order.subnet);
@@ -115,6 +136,14 @@ std::vector<Words> published_keys(const Gcloud& gcloud, std::string_view command
       keys[worker].push_back(std::move(key));
   }
   return keys;
+}
+
+Seconds parse_time(std::string text) {
+  RE2::Replace(&text, R"(\.\d+)", "");
+  std::tm time = {};
+  if (strptime(text.c_str(), "%Y-%m-%dT%H:%M:%S%z", &time) == nullptr) return 0;
+  const Seconds offset = time.tm_gmtoff;
+  return timegm(&time) - offset;
 }
 
 Seconds duration_until(Seconds moment, Seconds least) {

@@ -28,7 +28,7 @@ double list_price(const std::string& slice) {
 }
 
 double charge(const cloud::Record& run) {
-  const cloud::Seconds promised = run.closed == 0 ? run.deadline - run.began : 0;
+  const cloud::Seconds promised = run.closed == 0 ? run.allowed : 0;
   const auto seconds = static_cast<double>(std::max(promised, run.machine_seconds()));
   return list_price(run.order.slice) * seconds / kSecondsPerHour;
 }
@@ -110,7 +110,11 @@ void limit_hours(Json& arguments) {
   if (!arguments.contains("max_cost")) return;
   const double cost = arguments["max_cost"];
   if (cost <= 0) throw support::Error(fmt::format("max_cost is {}", cost), "Give more than 0.");
-  const double hours = cost / list_price(arguments.value("chip", commands::MachineOptions().chip));
+  // Named in full, or a job with ranks would get a larger slice than was priced.
+  const std::string slice =
+      fit::parse_slice(arguments.value("chip", commands::MachineOptions().chip)).name();
+  arguments["chip"] = slice;
+  const double hours = cost / list_price(slice);
   arguments["max_hours"] = std::min(hours, arguments.value("max_hours", hours));
 }
 

@@ -1,6 +1,7 @@
 #include "verify/resume.hpp"
 
 #include <fmt/format.h>
+#include <re2/re2.h>
 
 #include <algorithm>
 #include <cmath>
@@ -59,10 +60,12 @@ Stretch read_stretch(const Run& run, std::size_t number) {
   Stretch stretch{.log = text_of("log")};
   Run ranks;
   TraceReader(run.folder / fmt::format("leg{}", number)).read(ranks);
-  // Rank 0 stands for all, since its weights follow from the others' gradients. Once it has died,
-  // the others do too.
-  const Run* failed = ranks.trace.first(Kind::error) != nullptr ? first_to_fail(ranks) : &ranks;
-  stretch.trace = failed->trace;
+  // Rank 0 stands for all, since its weights follow from the others' gradients. They may outlive
+  // its interruption by a moment, and miss it.
+  static const RE2 misses_it("another rank has ended|Connection (?:closed|reset)");
+  const Run* failed = first_to_fail(ranks);
+  const bool is_cause = failed != nullptr && !RE2::PartialMatch(failed->trace.first(Kind::error)->text, misses_it);
+  stretch.trace = is_cause ? failed->trace : ranks.trace;
   std::ranges::copy(stretch.trace.all(Kind::backward), std::back_inserter(stretch.steps));
   return stretch;
 }

@@ -6,7 +6,9 @@ import sys
 
 
 def say(message: str) -> None:
-    print(f"anydevice: {message}", file=sys.stderr, flush=True)
+    # Scripts replace `print`, to silence all ranks but the first.
+    sys.stderr.write(f"anydevice: {message}\n")
+    sys.stderr.flush()
 
 
 def warn(message: str) -> None:

@@ -96,6 +96,11 @@ class Ranks:
         if self.rank > 0:
             Path(f"{self.stem}.done{self.rank}").touch()
 
+    def end_all(self) -> None:
+        """As a launcher does once a rank has failed."""
+        if self.size > 1 and not self.is_alone:
+            os.killpg(0, signal.SIGKILL)
+
     def wait_for_others(self) -> None:
         while any(not os.path.exists(f"{self.stem}.done{r}") for r in self._others.values()):
             self.report_deaths()

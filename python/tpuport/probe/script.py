@@ -91,6 +91,7 @@ def run(plan: Plan, trace: Trace, at_end: Callable[[], None] = lambda: None) -> 
             _finish(work)
         except BaseException as error:
             _record_error(trace, error)
+            ranks.end_all()
         else:
             at_end()
             trace.emit("end")

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
+import importlib.util
 import json
 import os
 import shutil
@@ -11,18 +13,38 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from . import packages
 from .folder import HOME, locked
 from .programs import RemoteError, Runner
 
+_UV_INSTALLER = "https://astral.sh/uv/install.sh"
 _PRINT_LIBRARY_FOLDER = "import os, sys; print(os.path.join(sys.base_prefix, 'lib'))"
 
 
+def _runs(program: str | Path | None) -> bool:
+    if program is None or not shutil.which(program):
+        return False
+    try:
+        return subprocess.run([program, "--version"], capture_output=True).returncode == 0
+    except OSError:
+        return False
+
+
 def find_uv(runner: Runner) -> str:
-    """Installed with pip, for tpuport alone, if the machine has none."""
+    """The machine's, or the one that the laptop sent. Else it is installed for tpuport alone."""
     own = HOME / "uv" / "bin" / "uv"
-    if found := shutil.which("uv") or shutil.which(own):
+    if found := next(filter(_runs, (shutil.which("uv"), own)), None):
         return str(found)
-    if runner.run([sys.executable, "-m", "pip", "install", "-q", "--target", HOME / "uv", "uv"]):
+    if importlib.util.find_spec("pip"):
+        runner.run([sys.executable, "-m", "pip", "install", "-q", "--target", HOME / "uv", "uv"])
+    if not _runs(own):
+        script = HOME / f"uv-installer.{os.getpid()}.sh"
+        source = os.environ.get("TPUPORT_UV_INSTALLER", _UV_INSTALLER)
+        with contextlib.suppress(OSError):
+            if runner.run(["curl", "-fsSL", "--retry", "3", "-o", script, source]) == 0:
+                runner.run(["sh", script], HOME, {"UV_UNMANAGED_INSTALL": str(own.parent)})
+        script.unlink(missing_ok=True)
+    if not _runs(own):
         raise RemoteError("uv could not be installed; install it there, or pass --python PATH")
     return str(own)
 
@@ -35,33 +57,39 @@ def _named(python: str) -> str:
     return str(found)
 
 
-def _build(folder: Path, plan: dict[str, Any], runner: Runner) -> None:
+def _build(
+    folder: Path, plan: dict[str, Any], runner: Runner, root: Path, secrets: dict[str, str]
+) -> None:
     uv = find_uv(runner)
     create = [uv, "venv", "--no-project", "--allow-existing", "--python", plan["version"], folder]
     if runner.run(create, HOME):
         raise RemoteError(f"uv could not create an environment with Python {plan['version']}")
     if not plan["packages"]:
         return
-    install = [uv, "pip", "install", "--python", str(folder), "--compile-bytecode"]
-    for option, name in (("--requirements", "packages"), ("--constraints", "constraints")):
-        (folder / f"{name}.txt").write_text("".join(line + "\n" for line in plan[name]))
-        install += [option, str(folder / f"{name}.txt")]
+    arguments, variables = packages.write_input(plan, folder, root, secrets)
+    install = [uv, "pip", "install", "--python", str(folder), "--compile-bytecode", *arguments]
     # The CPU wheels of torch spare 7 GB of CUDA libraries, but come from an index of their own.
-    if plan["cpu_torch"] and runner.run([*install, "--torch-backend", "cpu"], HOME) == 0:
+    with_cpu_torch = [*install, "--torch-backend", "cpu"]
+    if plan["cpu_torch"] and runner.run(with_cpu_torch, folder, variables) == 0:
         return
-    if runner.run(install, HOME):
+    if runner.run(install, folder, variables) == 0:
+        return
+    # An old setup.py may need pkg_resources, which setuptools no longer has.
+    (folder / "build.txt").write_text("setuptools<81\n")
+    if runner.run([*install, "--build-constraints", "build.txt"], folder, variables):
         raise RemoteError("uv could not install the packages; its reason is above")
 
 
-def prepare(plan: dict[str, Any], runner: Runner) -> str:
+def prepare(plan: dict[str, Any], runner: Runner, root: Path, secrets: dict[str, str]) -> str:
     """Gives the interpreter. Runs with the same plan share an environment."""
     if plan["python"]:
         return _named(plan["python"])
-    folder = HOME / "envs" / hashlib.sha256(json.dumps(plan).encode()).hexdigest()[:12]
+    contents = json.dumps(plan) + (str(root) if packages.has_local_paths(plan) else "")
+    folder = HOME / "envs" / hashlib.sha256(contents.encode()).hexdigest()[:12]
     with locked(folder.with_suffix(".lock")):
         if not (folder / "ready").exists():
             runner.say(f"building a Python {plan['version']} environment")
-            _build(folder, plan, runner)
+            _build(folder, plan, runner, root, secrets)
             (folder / "ready").touch()
     return str(folder / "bin" / "python")
 

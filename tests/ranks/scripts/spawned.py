@@ -1,5 +1,6 @@
 """Starts a rank for each GPU that it counts. Each has its own seed, and they gather features."""
 
+import builtins
 import os
 
 import torch
@@ -13,6 +14,8 @@ from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
 def train(rank, size):
     dist.init_process_group("nccl", init_method="file://" + os.path.abspath(f".meet{os.getppid()}"), rank=rank, world_size=size)
     torch.cuda.set_device(rank)
+    if rank > 0:
+        builtins.print = lambda *_: None
     torch.manual_seed(0)
     data = TensorDataset(torch.randn(48, 6))
     torch.manual_seed(1 + rank)

@@ -9,7 +9,7 @@ from typing import Any
 
 from . import follow, frames, supervisor, tool, upload
 from .environment import usage_table
-from .folder import Folder, locked
+from .folder import Folder, locked, read_json
 from .programs import RemoteError
 
 
@@ -17,7 +17,9 @@ def _status(folder: Folder, request: dict[str, Any]) -> None:
     state = folder.state()
     is_running = state.get("stage") == "job" and "ending" not in state
     usage = usage_table(state["python"]) if is_running else ""
-    frames.send("status", state=state, usage=usage)
+    frames.send(
+        "status", state={"variables": read_json(folder.variables_file), **state}, usage=usage
+    )
 
 
 def _stop(folder: Folder, request: dict[str, Any]) -> None:

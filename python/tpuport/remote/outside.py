@@ -29,7 +29,7 @@ _NOT_OUTPUT_AT_HOME = re.compile(
 )
 #: In a run's folder, what is tpuport's own or is listed in another way.
 _NOT_OUTPUT_IN_RUN = re.compile(
-    r"[^/]+/(files|checkpoints|tool|outside|stop|(state|uploaded|search)\.json|\w+\.lock"
+    r"[^/]+/(files|checkpoints|tool|outside|stop|(state|uploaded|search|variables)\.json|\w+\.lock"
     r"|logs/\d+\.txt|\..*)"
 )
 

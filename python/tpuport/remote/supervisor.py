@@ -142,7 +142,8 @@ class Supervisor:
         self._python = environment.prepare(self._job["environment"], self._runner)
         activation = environment.activation(self._python, self._job["stack"])
         self._variables = {**activation, **self._job["variables"]}
-        self._update(python=self._python, variables=self._variables)
+        write_json(self._folder.variables_file, self._variables)
+        self._update(python=self._python)
         self._variables = {**self._variables, **self._request["secrets"]}
 
     def _put_back(self) -> None:

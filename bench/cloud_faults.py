@@ -14,6 +14,7 @@ import signal
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -77,6 +78,8 @@ class Trial:
 
     def _watch(self) -> bool:
         """Strikes when the stage has come, and gives whether it did so now."""
+        if self.stage == "fetch" and _on_vm("files/model.bin")(self.rig):
+            time.sleep(0.05)  # Else the whole file may pass before the laptop has written any.
         with self._lock:
             try:
                 if self.struck.is_set() or not STAGES[self.stage](self.rig):

@@ -143,7 +143,8 @@ class Supervisor:
         )
         activation = environment.activation(self._python, self._job["stack"])
         self._variables = {**activation, **self._job["variables"]}
-        self._update(python=self._python, variables=self._variables)
+        write_json(self._folder.variables_file, self._variables)
+        self._update(python=self._python)
         self._variables = {**self._variables, **self._request["secrets"]}
 
     def _put_back(self) -> None:

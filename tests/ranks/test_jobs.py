@@ -107,7 +107,7 @@ def test_a_spawning_job_goes_on_after_sigterm(port, here, binary, xla_python, tm
         "                os.makedirs('.paused', exist_ok=True)\n"
         "                __import__('time').sleep(3)\n"
     )
-    port("spawned.py", edits=[(step, step + pause)])
+    port("spawned.py", edits=[(step, step + pause), ('"SEEDED" in os.environ', "True")])
     printed(here("--chips", 2, "spawned.py"))
     expected = (tmp_path / "log.txt").read_text()
     assert "epoch 1 on 2 ranks" in expected

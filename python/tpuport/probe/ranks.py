@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import random
 import signal
 import time
 from collections.abc import Callable
@@ -73,8 +74,10 @@ class Ranks:
             return
         for prepare in (self._trace.copy_for_ranks, *self.before):
             prepare(size)
+        draws = random.getstate()
         for rank in range(1, size):
             if (process := os.fork()) == 0:
+                random.setstate(draws)  # Python has given it new entropy.
                 self.rank, self._others = rank, {}
                 self._trace.go_on_as(rank)
                 break

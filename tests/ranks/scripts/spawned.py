@@ -2,6 +2,7 @@
 
 import builtins
 import os
+import random
 
 import torch
 import torch.distributed as dist
@@ -19,6 +20,8 @@ def train(rank, size):
     torch.manual_seed(0)
     data = TensorDataset(torch.randn(48, 6))
     torch.manual_seed(1 + rank)
+    if "SEEDED" in os.environ:
+        random.seed(rank)
     net = nn.Sequential(nn.Linear(6, 8), nn.BatchNorm1d(8), nn.Dropout(0.2), nn.Linear(8, 4))
     net = nn.SyncBatchNorm.convert_sync_batchnorm(net).cuda()
     model = DistributedDataParallel(net, device_ids=[rank])
@@ -28,7 +31,7 @@ def train(rank, size):
     for epoch in range(2):
         sampler.set_epoch(epoch)
         for (x,) in loader:
-            own = model(x.cuda())
+            own = model((x + random.random()).cuda())
             parts = [torch.empty_like(own) for _ in range(size)]
             dist.all_gather(parts, own.detach())
             parts[rank] = own

@@ -50,6 +50,7 @@ def _install() -> None:
     if xla is not None:
         save_through_host(xla)
         when_imported("accelerate.state", _adapt_state)
+        when_imported("accelerate.state", _adapt_precision)
         when_imported("accelerate.accelerator", functools.partial(_adapt_accelerator, xla))
         when_imported("accelerate", _adapt_notebooks)
         when_imported("accelerate.optimizer", _adapt_optimizers)
@@ -88,6 +89,8 @@ def _adapt_state(state: Any) -> None:
         self.device = device("cuda:0")
         return BACKEND, state.DistributedType.MULTI_GPU
 
+
+def _adapt_precision(state: Any) -> None:
     @around(state.AcceleratorState, "__init__")
     def _(
         original: Callable[..., None], self: Any, mixed_precision: Any = None, *args: Any, **kw: Any

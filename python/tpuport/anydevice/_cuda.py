@@ -50,7 +50,7 @@ def device_count(at_least: int = 0) -> int:
 def set_device(device: Any) -> None:
     """A process has one device, whatever its number."""
     number = str(device).rpartition(":")[2]
-    once("current device", list)[:] = [int(number)] if number.isdecimal() else []
+    once("current device", list[int])[:] = [int(number)] if number.isdecimal() else []
 
 
 @_unless_cuda_answers

@@ -97,7 +97,7 @@ class _Distributed(_OneDevice, nn.parallel.DistributedDataParallel):
         return outputs
 
     @property
-    def process_group(self) -> Any:  # type: ignore[override]
+    def process_group(self) -> Any:
         return torch.distributed.group.WORLD
 
     @property

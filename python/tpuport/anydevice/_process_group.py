@@ -79,5 +79,5 @@ def _make_group(store: Any, rank: int, size: int, *_: Any) -> Group:
         return Group(world.links if size == world.size() else Links(store, rank, size, None))
     links = Links(store, rank, size, xla.own_chip() if size > played().count else None)
     # One rank may wait for a collective whose result the others never read.
-    atexit.register(lambda: hasattr(sys, "last_value") or links.close())
+    atexit.register(lambda: None if hasattr(sys, "last_value") else links.close())
     return Group(links)

@@ -38,8 +38,13 @@ class Reducer:
         self._reached = once("reached reducers", _watch_backward)
         self._is_armed = False
         own = weakref.ref(self)
+
+        def note(_: Tensor) -> None:
+            if (reducer := own()) is not None:
+                reducer._note()
+
         for weight in self._weights:
-            weight.register_post_accumulate_grad_hook(lambda _: (one := own()) and one._note())
+            weight.register_post_accumulate_grad_hook(note)
 
     def for_copy(self, module: Any) -> Reducer:
         return Reducer(module, self._links, self._finds_unused)

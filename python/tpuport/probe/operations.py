@@ -6,7 +6,6 @@ function mode and hooks: under a dispatch mode torch takes other paths, which mi
 
 from __future__ import annotations
 
-import os
 import sys
 from typing import Any
 

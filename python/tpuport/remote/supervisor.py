@@ -245,7 +245,8 @@ class Supervisor:
         if name := self._job["cache_variable"]:
             variables.setdefault(name, str(self._folder.path / "checkpoints" / "compiled"))
         return self._runner.run(
-[self._python, "-m", "tpuport.launch", *words], self._directory, variables)
+            [self._python, "-m", "tpuport.launch", *words], self._directory, variables
+        )
 
     def _save_all(self, bucket: Bucket, last: dict[str, Any]) -> bool:
         for attempt in range(_TRIES):

@@ -1,9 +1,6 @@
 """Runs on four virtual devices. FSDPv2 cannot be switched off again, so its tests come last."""
 
 import copy
-import os
-import sys
-from types import SimpleNamespace
 
 import pytest
 import torch

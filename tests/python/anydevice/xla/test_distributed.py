@@ -1,4 +1,7 @@
 import copy
+import os
+import sys
+from unittest import mock
 
 import pytest
 import torch
@@ -6,6 +9,8 @@ import torch.distributed as dist
 from torch import nn
 
 from tpuport import anydevice
+from tpuport.anydevice import _xla_chip
+from tpuport.anydevice._slice import Place
 
 
 @pytest.fixture
@@ -57,3 +62,22 @@ def test_wrappers_look_like_torch_s(name):
     assert not wrapper.module.training
     with getattr(wrapper, "no_sync", torch.no_grad)():
         assert wrapper(torch.zeros(2)).item() == model.bias.item()
+
+
+def test_a_rank_is_given_its_chip_of_a_slice_by_torch_xla(monkeypatch):
+    """The third rank of the second host, among the eight chips of a v5p-16."""
+    slice_variables = {
+        "TPU_ACCELERATOR_TYPE": "v5p-16",
+        "TPU_PROCESS_BOUNDS": "1,1,2",
+        "TPU_CHIPS_PER_PROCESS_BOUNDS": "2,2,1",
+        "TPU_WORKER_ID": "1",
+        "TPU_WORKER_HOSTNAMES": "first,second",
+    }
+    own = {"PJRT_DEVICE": "TPU", "TPU_SKIP_MDS_QUERY": "1", "TPUPORT_WORKERS": "2"}
+    monkeypatch.setattr(os, "environ", {**slice_variables, **own})
+    monkeypatch.setattr(_xla_chip, "count_tpus", lambda: 4)
+    package = mock.Mock(_internal=sys.modules["torch_xla._internal"])
+    with pytest.raises(anydevice.DeviceError, match=r"has 4 ranks.* there are 8"):
+        _xla_chip.Chip(package, Place(2, 4))
+    _xla_chip.Chip(package, Place(6, 8))
+    assert (os.environ["TPU_VISIBLE_CHIPS"], os.environ["CLOUD_TPU_TASK_ID"]) == ("2", "6")

@@ -63,7 +63,7 @@ def _start_all(
 
 def _start_one(original: Callable[[Any], None], process: Any) -> None:
     """A child imports the script again before it calls its function, and must know by then."""
-    rank, index, *_ = [*vars(process).get("_args", []), None, None]
+    rank, index = (list(getattr(process, "_args", [])) + [None] * 2)[:2]
     if not isinstance(rank, _Rank) or rank.size == 1 or type(process).__name__ == "ForkProcess":
         original(process)
         return

@@ -22,8 +22,10 @@ os.environ.update(
     XLA_FLAGS="--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false",
 )
 
-# A job started in the background ignores Ctrl-C, and would pass that on to the programs under test.
+# A job in the background may ignore these, and would pass that on to the programs under test.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+    signal.signal(signal.SIGHUP, lambda *_: None)
 
 
 def existing(path, remedy):

@@ -44,6 +44,12 @@ fs::path bytecode_folder(const fs::path& scratch) {
   return scratch / "bytecode";
 }
 
+/// Our own output may go to a file in the project, which is then no result of the script's.
+std::string file_behind(const fs::path& stream) {
+  std::error_code ignored;
+  return fs::is_regular_file(stream, ignored) ? fs::read_symlink(stream, ignored) : "/dev/null";
+}
+
 std::string last_line(const support::Outcome& outcome) {
   const auto lines = support::split_lines(support::trim(outcome.output));
   return lines.empty() ? "" : std::string(lines.back());
@@ -168,6 +174,7 @@ std::string Probe::plan_text(const Plan& plan, const fs::path& folder) const {
       {"arguments", on_xla ? script_.arguments : arguments_for_cpu(script_.arguments)},
       {"folder", folder.string()},
       {"bytecode", bytecode_.string()},
+      {"streams", {file_behind("/proc/self/fd/1"), file_behind("/proc/self/fd/2")}},
       {"replaced", replaced},
       {"record", recording(plan)},
       {"framework", env::stack_name(script_.stack)},

@@ -141,3 +141,13 @@ for step in range(2 + 3 * rank):
     printed(here("torchrun", "--nproc_per_node", 2, "train.py", TPUPORT_CHECKPOINT_DIR="saved"))
     saved = sorted(path.parent.name for path in (tmp_path / "saved").rglob("*.ckpt"))
     assert saved == ["rank-0", "rank-1"]
+
+
+def test_work_of_one_rank_holds_no_save_up_for_good(port, here, tmp_path):
+    port("first_rank_works.py")
+    line = ("torchrun", "--nproc_per_node", 2, "first_rank_works.py")
+    expected = printed(here(*line, device="cpu"))
+    assert "probe=" in expected
+    saving = {"TPUPORT_CHECKPOINT_DIR": "saved", "TPUPORT_SAVE_EVERY_MINUTES": "0"}
+    assert printed(here(*line, **saving)) == expected
+    assert any((tmp_path / "saved").glob("*.part-1-of-2.ckpt"))

@@ -36,7 +36,7 @@ def test_a_contrastive_job_that_spawns_its_ranks(port, verify):
     ("line", "edits"),
     [
         ((*TORCHRUN, "trainer_four_gpus.py"), []),
-        (("lightning_four_gpus.py",), [("devices=4", "devices=2")]),
+        (("lightning_four_gpus.py",), [("devices=4", "devices=2"), ("barebones", "logger")]),
         (("notebook.py",), []),
     ],
     ids=["trainer", "lightning", "notebook"],

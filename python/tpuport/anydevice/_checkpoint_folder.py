@@ -23,12 +23,13 @@ from ._exactness import refuse
 from ._file_events import unheard
 from ._file_store import Store
 from ._messages import warn
-from ._slice import Place
+from ._slice import Place, host
 from ._team import team
 
 T = TypeVar("T")
 
 _KEPT = 3
+_SECONDS_AT_START = 60
 _MOST_FAILURES = 3  # in a row
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 _NAME = re.compile(r"checkpoint-([0-9]{10})(?:\.part-[0-9]+-of-([1-9][0-9]*))?\.ckpt")
@@ -196,6 +197,10 @@ class Folder:
         return joined(own, itertools.takewhile(has_only_pieces, others))
 
     def _agree_on(self, newest: int) -> None:
+        # The ranks of one host share the folder, and not all of them need run the first loop.
+        may_differ = self._ranks() > 1 and host().size == 1
+        if may_differ and (not self._latest or team().meet(1, _SECONDS_AT_START) is None):
+            return
         self._latest = max(team().gather(self._latest))
         if len(set(team().gather(newest))) > 1:
             raise CheckpointError(

@@ -40,11 +40,11 @@ def _place(module: nn.Module, precision: Any) -> None:
         vars(module)["forward"] = autocast("cuda", dtype=dtype)(module.forward)
 
 
-def _replicate(module: nn.Module, copies_first: bool = False) -> None:
+def _replicate(module: nn.Module, with_buffers: bool = False) -> None:
     """Ranks average their gradients as under FSDP, but each keeps all of every weight."""
     if in_group() is not None:
         tell("each rank holds the whole model; --fsdp splits it over the chips")
-        average_gradients(module, copies_first)
+        average_gradients(module, with_buffers)
 
 
 def fully_shard(module: Any, **options: Any) -> Any:
@@ -83,7 +83,7 @@ class _FullySharded(nn.Module):
         _place(module, options.get("mixed_precision"))
         if any(weight.is_meta for weight in module.parameters()):
             _initialise(module, options.get("param_init_fn"))
-        _replicate(module, copies_first=bool(options.get("sync_module_states")))
+        _replicate(module, with_buffers=bool(options.get("sync_module_states")))
         self.add_module(_WRAPPED, module)
         self.register_state_dict_post_hook(_drop_prefix)
         self.register_load_state_dict_pre_hook(_add_prefix)

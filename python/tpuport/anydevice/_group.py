@@ -43,9 +43,23 @@ class Group(dist.ProcessGroup):
     def __init__(self, links: Links) -> None:
         super().__init__(links.rank, links.size)
         self.links = links
+        self._name = self._description = ""
 
     def getBackendName(self) -> str:  # noqa: N802
         return BACKEND
+
+    # torch would keep these in a back end of its own kind.
+    def getGroupName(self) -> str:  # noqa: N802
+        return self._name
+
+    def setGroupName(self, name: str) -> None:  # noqa: N802
+        self._name = name
+
+    def getGroupDesc(self) -> str:  # noqa: N802
+        return self._description
+
+    def setGroupDesc(self, description: str) -> None:  # noqa: N802
+        self._description = description
 
     def shutdown(self) -> None:
         self.links.close()
@@ -93,8 +107,7 @@ class Group(dist.ProcessGroup):
         return overwrite(outputs, [self._reduced("reduce_scatter", inputs[0], opts)[self.rank()]])
 
     def _reduce_scatter_base(self, output: Any, source: Any, opts: Any = None) -> Any:
-        (whole,) = self._reduced("reduce_scatter", [source], opts)
-        return overwrite([output], [whole.reshape(self.size(), -1)[self.rank()]])
+        return self.reduce_scatter_tensor_coalesced([output], [source], opts)
 
     def alltoall(self, outputs: Any, inputs: Any, opts: Any = None) -> Any:
         if len({x.shape for x in (*outputs, *inputs)}) > 1:
@@ -119,4 +132,12 @@ class Group(dist.ProcessGroup):
         self.links.barrier()
         return overwrite([], [])
 
+    def allgather_into_tensor_coalesced(self, outputs: Any, inputs: Any, opts: Any = None) -> Any:
+        return overwrite(outputs, [self._gathered("all_gather", x) for x in inputs])
+
+    def reduce_scatter_tensor_coalesced(self, outputs: Any, inputs: Any, opts: Any = None) -> Any:
+        wholes = self._reduced("reduce_scatter", inputs, opts)
+        return overwrite(outputs, [x.reshape(self.size(), -1)[self.rank()] for x in wholes])
+
     allreduce_coalesced = allreduce
+    monitored_barrier = barrier

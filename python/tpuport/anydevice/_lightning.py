@@ -107,25 +107,36 @@ def _for_one_device(options: dict[str, Any]) -> dict[str, Any]:
     return {**_ONE_DEVICE, **({"sync_batchnorm": False} if "sync_batchnorm" in options else {})}
 
 
-def _for_xla(package: Any, options: dict[str, Any]) -> dict[str, Any]:
-    if options.get("accelerator") == "cpu":
-        tell("accelerator='cpu' gives way to XLA, which was asked for by name")
-    root = device("cuda:0")
+def _accelerator(package: str) -> Any:
+    base = importlib.import_module(f"{package}.accelerators").CPUAccelerator
 
-    class AnyDeviceAccelerator(_part(package, "accelerators").CPUAccelerator):  # type: ignore[misc]
+    class AnyDeviceAccelerator(base):  # type: ignore[misc, valid-type]
         def setup_device(self, device: object) -> None:
             pass
 
         @staticmethod
         def get_parallel_devices(devices: int) -> list[Any]:
-            return [root] * devices
+            return [device("cuda:0")] * devices
+
+        def __reduce__(self) -> Any:
+            """For `ddp_spawn`."""
+            return _accelerator, (package,)
+
+    use_lightning()
+    return AnyDeviceAccelerator()
+
+
+def _for_xla(package: Any, options: dict[str, Any]) -> dict[str, Any]:
+    if options.get("accelerator") == "cpu":
+        tell("accelerator='cpu' gives way to XLA, which was asked for by name")
+    root = device("cuda:0")
 
     strategies = _part(package, "strategies")
     single = {**_for_one_device(options), "strategy": strategies.SingleDeviceStrategy(root)}
     return {
         **(_lightning_ranks.options_for(strategies, options) or single),
         **_precision(_part(package, "plugins.precision"), options, root.type),
-        "accelerator": AnyDeviceAccelerator(),
+        "accelerator": _accelerator(package.__name__),
     }
 
 

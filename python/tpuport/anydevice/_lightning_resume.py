@@ -50,7 +50,7 @@ def _fit(run: Callable[[], None], loop: Any, stages: Stages) -> None:
         trainer.precision_plugin,
         trainer.datamodule,
         _Progress(trainer),
-        *(_Rows(logger.experiment) for logger in trainer.loggers if _buffers_rows(logger)),
+        *(_Rows(logger.experiment) for logger in trainer.loggers if _buffers_rows(trainer, logger)),
     )
     loaders = _loaders(loop)
     last_epoch, last_step = (
@@ -152,8 +152,10 @@ class _Copied:
         self._callback.load_state_dict({k: v for k, v in state.items() if k not in _ALSO_KEPT})
 
 
-def _buffers_rows(logger: Any) -> bool:
-    return any(kind.__name__ == "CSVLogger" for kind in type(logger).__mro__)
+def _buffers_rows(trainer: Any, logger: Any) -> bool:
+    return trainer.is_global_zero and any(
+        kind.__name__ == "CSVLogger" for kind in type(logger).__mro__
+    )
 
 
 class _Rows:

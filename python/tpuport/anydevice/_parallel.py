@@ -15,12 +15,18 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.distributed.algorithms.join import JoinHook
 
 from ._devices import device, on_device
 from ._libraries import tell
 from ._ranks import in_group
 from ._reducer import Reducer
 from ._runtime import means_cuda, on_xla
+
+_OPTIONS_KEPT = (
+    *("device_ids", "output_device", "dim", "broadcast_buffers"),
+    *("find_unused_parameters", "static_graph", "gradient_as_bucket_view"),
+)
 
 
 class _OneDevice(nn.Module):
@@ -50,12 +56,15 @@ class _OneDevice(nn.Module):
             vars(twin)["reducer"] = reducer.for_copy(twin.module)
         return twin
 
+    def _plain_state(self) -> dict[str, Any]:
+        return {**self._own_state(), "device_ids": []}
+
     def _own_state(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "reducer"}
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         """Saved as torch's DataParallel without devices, which loads and runs anywhere."""
-        return vars(copyreg)["_reconstructor"], (nn.DataParallel, object, None), self._own_state()
+        return vars(copyreg)["_reconstructor"], (nn.DataParallel, object, None), self._plain_state()
 
 
 class _DataParallel(_OneDevice, nn.DataParallel):
@@ -74,8 +83,7 @@ class _Distributed(_OneDevice, nn.parallel.DistributedDataParallel):
         options = given.arguments
         self._wrap(module, moves_inputs=bool(options["device_ids"]))
         self.require_backward_grad_sync = self.require_forward_param_sync = True
-        for name in ("broadcast_buffers", "find_unused_parameters", "static_graph"):
-            setattr(self, name, options[name])
+        vars(self).update({name: options.get(name) for name in _OPTIONS_KEPT}, logger=None)
         if in_group() is not None:
             links = (options["process_group"] or torch.distributed.group.WORLD).links
             finds_unused = self.find_unused_parameters or self.static_graph
@@ -115,6 +123,9 @@ class _Distributed(_OneDevice, nn.parallel.DistributedDataParallel):
     def join(self, *_: Any, **__: Any) -> contextlib.AbstractContextManager[None]:
         """A rank that runs out of batches first makes the others raise."""
         return contextlib.nullcontext()
+
+    def join_hook(self, **_: Any) -> Any:
+        return JoinHook()
 
     def register_comm_hook(self, *_: Any, **__: Any) -> None:
         tell("DDP's communication hook is left out on XLA: the gradients are averaged in full")

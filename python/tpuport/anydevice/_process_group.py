@@ -16,6 +16,7 @@ from ._links import ALONE_VARIABLE, Links
 from ._patching import around
 from ._played_ranks import played
 from ._runtime import backend, means_cuda, on_xla
+from ._serialization import load
 from ._shared import once
 from ._slice import Place, number_in, splits_weights
 
@@ -45,7 +46,21 @@ def _install() -> None:
 
     @around(dist.distributed_c10d, "_new_process_group_helper")  # where `new_group` ends
     def _(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        return original(*args[:3], dist.Backend(BACKEND), *args[4:], **kwargs)
+        group, store = original(*args[:3], dist.Backend(BACKEND), *args[4:], **kwargs)
+        if store is not None:
+            _call_by(group, args[3])
+        return group, store
+
+    @around(torch, "load")  # ZeroRedundancyOptimizer sends its state so
+    def _(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        is_for_device = str(kwargs.get("map_location")).startswith("xla")
+        return (load if is_for_device else original)(*args, **kwargs)
+
+
+def _call_by(group: Any, name: object) -> None:
+    """Scripts insist that `get_backend` gives the name that they asked for."""
+    groups = dist.distributed_c10d._world.pg_map
+    groups[group] = (dist.Backend("gloo" if name == "gloo" else "nccl"), groups[group][1])
 
 
 def _without_gpu(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -67,6 +82,7 @@ def _start(original: Callable[..., None], backend: Any = None, *args: Any, **kwa
     elif options.get("init_method") == "xla://":
         del options["init_method"]
     original(BACKEND, **options)
+    _call_by(dist.group.WORLD, backend)
 
 
 def _make_group(store: Any, rank: int, size: int, *_: Any) -> Group:

@@ -94,19 +94,25 @@ def _links_on_host() -> Links:
     return Links(store, dist.get_rank(), dist.get_world_size(), None)
 
 
-def average_gradients(module: nn.Module, copies_first: bool) -> None:
-    """After each backward pass that reaches it. The weights may get their values only later."""
+def average_gradients(module: nn.Module, with_buffers: bool) -> None:
+    """As FSDP does, whose ranks hold one model even if each has drawn its own weights."""
     world: Any = torch.distributed.group.WORLD
     links = getattr(world, "links", None) or once("links of the host", _links_on_host)
     made: list[Reducer] = []
 
+    def begin() -> Reducer:
+        reducer = Reducer(module, links, finds_unused=False)
+        reducer.copy_from_first(True, with_buffers)
+        return reducer
+
     def prepare(*_: Any) -> None:
-        # An inner module's weights are averaged twice, which changes nothing.
-        made.extend([] if made else [Reducer(module, links, finds_unused=False)])
+        # The weights may have been given their values only now. Those of an inner module are
+        # averaged twice, which changes nothing.
+        made.extend([] if made else [begin()])
         made[0].prepare_for_backward()
 
-    if copies_first:
-        Reducer(module, links, finds_unused=False).copy_from_first(True, True)
+    if not any(weight.is_meta for weight in module.parameters()):
+        begin()
     module.register_forward_pre_hook(prepare)
 
 

@@ -9,7 +9,7 @@ import math
 import time
 from typing import Any
 
-from . import _workers
+from . import _ranks, _workers
 from ._baseline import Baseline
 from ._checkpoint_file import mismatch
 from ._generators import xla_seeds
@@ -155,8 +155,10 @@ class Run:
         return bool(range(position["start"], numbers.stop, numbers.step)[position["count"] :])
 
     def _is_mark_due(self, level: Level) -> bool:
-        """Several hosts, whose clocks differ, must mark alike."""
+        """Several hosts, whose clocks differ, must mark alike. Ranks cannot wait to agree."""
         due = self._next_mark.get(level.site, 0)
+        if _ranks.current() is not None:
+            return due != math.inf
         return due != math.inf and any(team().gather(int(time.monotonic() >= due)))
 
     def _mark(self, level: Level) -> None:

@@ -35,6 +35,9 @@ from ._team import team
 _MOST_STAGES = 8
 _ENDING = 2
 _SECONDS_TO_RETRY = 60
+# Ranks wait so long for each other. A preemption leaves 30 seconds in all.
+_SECONDS_AT_SIGNAL, _MEETINGS_AT_SIGNAL = 5, 4
+_SECONDS_AT_END = 30
 
 
 class Setup(NamedTuple):
@@ -152,10 +155,14 @@ class Stages:
             self._due = min(self._due, self._saved_at + _SECONDS_TO_RETRY)
         is_time = time.monotonic() >= self._due and not self._folder.is_writing()
         try:
-            urge = max(team().gather(_ENDING if self.notice.given else int(is_time)))
+            wish = _ENDING if self.notice.given else int(is_time)
+            urge = max(team().meet(wish, _SECONDS_AT_SIGNAL if self.notice.given else None) or [0])
         except ConnectionError:
             urge = _ENDING  # it has saved this step and gone, or the run is lost anyway
         self.notice.given |= urge == _ENDING
+        if self.notice.given and urge == 0 and team().failed_meetings >= _MEETINGS_AT_SIGNAL:
+            say("SIGTERM: the other ranks do not come to this loop, so the last checkpoint stands")
+            self._pass_on()
         return urge > 0
 
     def save(self, stage: Any) -> None:
@@ -173,19 +180,22 @@ class Stages:
         self._start_clock()
 
     def finish(self, stage: Any, is_new: bool) -> None:
-        if is_new:
+        is_together = True
+        with contextlib.suppress(ConnectionError):
+            # The code that follows may also read what another process has restored.
+            is_together = team().meet(1, _SECONDS_AT_END) is not None
+        if is_new and is_together:
             self.save(stage)
             self._folder.wait()
         self.files.end_stage()
         self._finished.append(stage)
         self.notice.stop_listening()
-        if self._is_ending():
+        if self._is_ending() if is_together else self.notice.given:
             self._pass_on()
 
     def skip(self) -> None:
         """The saved stage had finished, and its state is restored."""
         self.files.go_on(is_last=not self._saved, had_finished=True)
-        team().gather(0)  # the code that follows may read what another process has restored
         self.finish(self._taken, is_new=False)
         if not self._saved:
             say("this training has finished, so it is not repeated")

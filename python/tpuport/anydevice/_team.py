@@ -6,6 +6,7 @@ import datetime
 from typing import Any
 
 from . import _jax_hosts, _ranks, _slice
+from ._meetings import Meetings
 from ._optional import HAS_TORCH, torch
 from ._runtime import backend
 from ._shared import once
@@ -17,6 +18,7 @@ class Team:
     def __init__(self) -> None:
         self._store: Any = None
         self._round = 0
+        self._meetings: Meetings | None = None
 
     @property
     def place(self) -> _slice.Place:
@@ -55,6 +57,24 @@ class Team:
         except torch.distributed.DistError as error:
             raise ConnectionError(f"another process of the run is gone: {error}") from error
         return list(map(int, values))
+
+    def meet(self, wish: int, patience: float | None = None) -> list[int] | None:
+        """Like `gather`. But ranks may not all come, and then each gets None."""
+        if _ranks.current() is None:
+            return self.gather(wish)
+        if self._meetings is None:
+            store = torch.distributed.PrefixStore("meetings", self.store())
+            self._meetings = Meetings(store, self.place)
+        if (xla := backend()) is not None and wish:
+            xla.run_collectives()  # or another rank might wait for those
+        try:
+            return self._meetings.meet(wish, patience)
+        except torch.distributed.DistError:  # the first rank has ended, and with it the store
+            return None
+
+    @property
+    def failed_meetings(self) -> int:
+        return 0 if self._meetings is None else self._meetings.failures
 
     def close(self) -> None:
         """Frees the coordinator's port. The first process serves it until all are done with it."""

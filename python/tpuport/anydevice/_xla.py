@@ -144,11 +144,13 @@ class TorchXla:
 
     def take_chip(self, place: _slice.Place) -> None:
         """An error waits for the first tensor, since a spawned process may need no chip."""
+        from ._libraries import save_through_host
         from ._parallel import take_over_wrapper
         from ._process_group import take_over_groups
 
         take_over_groups()
         take_over_wrapper()
+        save_through_host(self)
         try:
             if self.holds_chip():
                 raise DeviceError(

@@ -61,7 +61,7 @@ def _run_leg(plan: Plan, leg: Leg, stem: str, watch: Watch, outputs: Outputs) ->
 
 
 def run(plan: Plan, trace: Trace) -> None:
-    watch, outputs = _watcher(plan), Outputs(plan.folder)
+    watch, outputs = _watcher(plan), Outputs(plan.folder, *plan.streams)
     for number, leg in enumerate(plan.legs, 1):
         child = os.fork()
         if child == 0:

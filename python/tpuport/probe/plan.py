@@ -50,6 +50,8 @@ class Plan:
     namespaces: bool
     # Whether the script may reach the network.
     network: bool = False
+    # The files that get tpuport's own output.
+    streams: Sequence[str] = ()
     # How many processes the script's launcher starts, and how many devices there are.
     ranks: int = 1
     chips: int = 1

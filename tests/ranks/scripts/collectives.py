@@ -7,6 +7,8 @@ import torch
 import torch.distributed as dist
 import torch.distributed.nn
 from torch import nn
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.optim import ZeroRedundancyOptimizer
 from torch.nn.parallel import DistributedDataParallel
 
 dist.init_process_group("nccl")
@@ -58,6 +60,11 @@ if rank != 1:
 seen["objects"] = objects = [None] * size
 dist.all_gather_object(objects, {"rank": "x" * rank})
 
+assert dist.get_backend() in ("nccl", "gloo")
+dist.monitored_barrier(dist.new_group(backend="gloo"))
+seen["mesh"] = x = own()
+dist.all_reduce(x, group=init_device_mesh("cuda", (size,)).get_group())
+
 # One rank reads between two collectives, and then while the others wait in a barrier.
 first, second = own(), own()
 dist.all_reduce(first)
@@ -81,7 +88,8 @@ class Net(nn.Module):
 torch.manual_seed(rank)
 maker = DistributedDataParallel(Net().cuda(), device_ids=[rank], find_unused_parameters=True)
 critic = DistributedDataParallel(nn.Linear(4, 1).cuda(), device_ids=[rank])
-optimizer = torch.optim.SGD([*maker.parameters(), *critic.parameters()], lr=0.1, momentum=0.5)
+weights = [*maker.parameters(), *critic.parameters()]
+optimizer = ZeroRedundancyOptimizer(weights, torch.optim.SGD, lr=0.1, momentum=0.5)
 for step in range(2):
     optimizer.zero_grad()
     with maker.no_sync():
@@ -92,6 +100,9 @@ for step in range(2):
     (made @ everyone.T).logsumexp(1).mean().backward()
     nn.utils.clip_grad_norm_(maker.parameters(), 0.1)
     optimizer.step()
+optimizer.consolidate_state_dict()
+if rank == 0:
+    seen["momentum"] = optimizer.state_dict()["state"][0]["momentum_buffer"]
 seen.update(maker.state_dict())
 seen.update(critic.state_dict())
 seen["never"] = maker.module.never.weight.grad

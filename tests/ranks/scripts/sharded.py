@@ -1,4 +1,4 @@
-"""An FSDP job with dropout, whose ranks print their own loss."""
+"""An FSDP job with dropout, whose ranks draw their own weights and print their own loss."""
 
 import torch
 import torch.distributed as dist
@@ -11,6 +11,7 @@ torch.cuda.set_device(dist.get_rank())
 torch.manual_seed(0)
 data = torch.randn(64, 8)
 loader = DataLoader(data, batch_size=4, sampler=DistributedSampler(data))
+torch.manual_seed(dist.get_rank())
 net = nn.Sequential(nn.Linear(8, 16), nn.Dropout(0.1), nn.Linear(16, 8))
 model = FullyShardedDataParallel(net.cuda())
 optimizer = torch.optim.SGD(model.parameters(), lr=0.1)

@@ -18,5 +18,6 @@ def install(plan: Plan, trace: Trace) -> Points:
     clock.install(plan.clock, plan.clock_rate, points)
     printed.install(trace)
     logged.install(trace)
-    points.files = Files(trace, [plan.folder, plan.handover, plan.bytecode, *plan.replaced])
+    own = [plan.folder, plan.handover, plan.bytecode, *plan.replaced, *plan.streams]
+    points.files = Files(trace, own)
     return points

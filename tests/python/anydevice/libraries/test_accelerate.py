@@ -24,12 +24,6 @@ def test_a_launchers_settings_give_one_device_and_bfloat16(monkeypatch):
     assert (layer.weight.device.type, layer.weight.dtype) == ("xla", torch.float32)
 
 
-def test_several_processes_are_refused(monkeypatch):
-    monkeypatch.setenv("WORLD_SIZE", "4")
-    with pytest.raises(anydevice.DeviceError, match="Start the script with python"):
-        Accelerator()
-
-
 def test_a_loader_ends_each_step_and_passes_errors_on(counts):
     def collate(numbers):
         return torch.tensor([2.0 / (5 - number) for number in numbers])

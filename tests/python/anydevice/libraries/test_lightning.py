@@ -41,7 +41,7 @@ def regression(package):
             torch.bfloat16,
             torch.bfloat16,
         ),
-        ("pytorch_lightning", {"devices": 4, "strategy": "ddp"}, torch.float32, torch.float32),
+        ("pytorch_lightning", {"devices": 1, "strategy": "ddp"}, torch.float32, torch.float32),
     ],
 )
 def test_any_setting_trains_on_one_xla_device(name, options, weights, products):
@@ -60,7 +60,7 @@ def test_the_cpu_is_kept_unless_xla_was_asked_for_by_name(monkeypatch):
 
 
 def test_fabric_runs_on_one_xla_device():
-    fabric = lightning.Fabric(accelerator="cuda", devices=2, precision="16-mixed")
+    fabric = lightning.Fabric(accelerator="cuda", devices=1, precision="16-mixed")
     fabric.launch()
     layer = torch.nn.Linear(2, 1)
     model, optimizer = fabric.setup(layer, torch.optim.SGD(layer.parameters(), lr=1))

@@ -96,6 +96,24 @@ PLACES = {
     "constant.py": f'MY_SERVICE_KEY = "KEY"\n{GPU}',
     "header.py": f'headers = {{"x-api-key": "KEY"}}\n{GPU}',
     "same_line.py": 'import torch\nx = f(torch.ones(1).cuda(), api_key="KEY")\n',
+    "black.py": f'os.environ["WANDB_API_KEY"] = (\n    "KEY"\n)\n{GPU}',
+    "black.ipynb": notebook(f'os.environ["LAB_KEY"] = (\n    "KEY"\n)\n{GPU}'),
+    "continued.py": f'api_key = \\\n    "KEY"\n{GPU}',
+    "tight.py": f'wandb.login(relogin=True,key="KEY")\n{GPU}',
+    "words.py": f'run(["wandb","login","KEY"])\n{GPU}',
+    "more_words.py": f'run(["wandb", "login", "--relogin", "KEY"])\n{GPU}',
+    "raw.py": f'wandb_token = r"KEY"\n{GPU}',
+    "triple.py": f'API_KEY = """KEY"""\n{GPU}',
+    "service.py": f'WANDB = "KEY"\n{GPU}',
+    "nested.yaml": "wandb:\n  project: x\n  key: KEY\n",
+    "nested.json": '{"wandb": {"project": "x", "key": "KEY"}}',
+    "folded.yaml": "api_key: >-\n  KEY\n",
+    "hydra.yaml": "api_key: ${oc.env:WANDB_API_KEY,KEY}\n",
+    "pod.yaml": "env:\n  - name: WANDB_API_KEY\n    value: KEY\n",
+    "pod.json": '[{"name": "HF_TOKEN", "value": "KEY"}]',
+    ".cdsapirc": "url: https://example.com/api\nkey: KEY\n",
+    "key_first.json": '{"key": "KEY", "username": "me"}',
+    "rclone.conf": "[lab]\ntype = sftp\npass = KEY\n",
     "comment.py": f"# wandb key: wandb login KEY\n{GPU}",
 }
 
@@ -151,7 +169,25 @@ def leaks(seed):
     body = [draw.base64(48) for _ in range(3)]
     private = "\n".join(["-----BEGIN " + "PRIVATE KEY-----", *body, "-----END PRIVATE KEY-----\n"])
     secret, login = draw.base64(30), draw.base64(24)
+    indexes = {
+        "gemfury": "https://pypi.fury.io/KEY/me/",
+        "cloudsmith": "https://dl.cloudsmith.io/KEY/lab/tools/python/simple/",
+        "own": "https://example.com/lab/KEY/simple",
+    }
+    for name, url in indexes.items():
+        key = draw.word(20)
+        files[f"{name}/requirements.txt"] = (f"--extra-index-url {_fill(url, key)}\nlab\n", key)
+    # These have the shape of a record's ID.
+    for name, template in {
+        "alone.json": '{"token": "KEY"}',
+        "accounts.json": '[{"username": "me", "token": "KEY"}]',
+        "services.json": '[{"name": "sms", "auth_token": "KEY"}]',
+        "constant.py": f'lab_token = "KEY"\n{GPU}',
+    }.items():
+        key = draw.hex(32)
+        files[f"short/{name}"] = (_fill(template, key), key)
     return files | {
+        "other/short_name.py": (f'db_pass = "{password}"\n{GPU}', password),
         "other/connect.py": (f'connect(user="me", password="{password}")\n{GPU}', password),
         "other/database.yaml": (f"db:\n  password: {password}\n", password),
         "other/database.sh": (f"PGPASSWORD={password} psql\n", password),
@@ -181,12 +217,25 @@ def harmless(seed):
         "attribute": "token = self.tokenizer.convert_ids_to_tokens2",
         "flag": 'parser.add_argument("--token", default=None)\nf("--commit", default="a1b2c3d")',
         "field_name": 'password = form["password"]\nPASSWORD_FIELD = "user_password"',
+        "pass": 'forward_pass = "mixed16"\nfirst_pass = "conv3x3"',
+        "model_key": 'MODEL_KEY = "resnet50_a1h2_in1k_224x224"',
+        "record_id": f'sample_token = "{draw.hex(32)}"',
+        "cache_constant": f'CACHE_KEY = "{draw.hex(32)}"',
         "model_name": 'tokenizer = "meta-llama/Llama-3.1-8B-Instruct"',
     }
     records = "".join(json.dumps({"key": draw.hex(32), "text": "a"}) + "\n" for _ in range(3))
+    scenes = [{"token": draw.hex(32), "log_token": draw.hex(32), "name": "a"} for _ in range(3)]
+    indexes = (
+        f"https://example.com/{draw.hex()}/",
+        f"https://example.com/lab/{draw.uuid()}/_packaging/ONNXRuntime-Nightly/pypi/simple/",
+        "https://dl.cloudsmith.io/public/lab/tools/python/simple/",
+        "https://pypi.fury.io/arrow-nightlies-mirror/",
+    )
     return {f"harmless/{name}.py": f"{line}\n" for name, line in lines.items()} | {
         "harmless/requirements.txt": f"git+https://example.com/a/b.git@{draw.hex()}\n",
         "harmless/login.sh": 'wandb login "$WANDB_API_KEY"\nssh login node01.cluster\n',
+        "harmless/scene.json": json.dumps(scenes, indent=0),
+        "harmless/indexes.txt": "".join(f"--extra-index-url {url}\n" for url in indexes),
         "harmless/records.jsonl": records,
         "harmless/proteins.fasta": f">a\n{draw.of('ACDEFGHIKLMNPQRSTVWY', 300)}\n",
         "harmless/plot.ipynb": notebook("plot()", draw.base64(3000)),

@@ -16,20 +16,22 @@ namespace tpuport::project {
 namespace {
 
 /// What a value must be like, beyond its form.
-enum class Test : std::uint8_t { none, random, password };
+enum class Test : std::uint8_t { none, random, password, path_segment };
 
 struct Form {
   std::string_view kind;
   /// Its first group is the secret. See `kParts` for the words in angle brackets.
   std::string_view pattern;
   Test test = Test::none;
+  /// Whether the name is so common in records that it counts only among an account's settings.
+  bool needs_account = false;
 };
 
 /// Notebooks and JSON are screened as they are stored, so a quote may have a backslash before it,
 /// and a line may end in `\n`. A part may use those after it.
 constexpr auto kParts = std::to_array<std::pair<std::string_view, std::string_view>>({
     {"<name>",
-     R"((?i:(?:api|access|secret|auth|license|private|account|client|app|admin|master|signing|encryption|subscription|service|consumer|<service>)[_.-]?key|token|secret|<password>|credentials?|[_-]pat|_auth)(?:[_-]?\d|[_-](?i:value|str|read|write))?)"},
+     R"((?i:(?:api|access|secret|auth|license|private|account|client|app|admin|master|signing|encryption|subscription|service|consumer|<service>)[_.-]?key|token|secret|<password>|credentials?|[_-]pat|_auth|\bpass|\bwandb)(?:[_-]?\d|[_-](?i:value|str|read|write))?)"},
     {"<service>",
      "wandb|comet|neptune|clearml|kaggle|hf|hub|openai|anthropic|claude|gemini|google|gcp|aws|"
      "azure|"
@@ -39,6 +41,13 @@ constexpr auto kParts = std::to_array<std::pair<std::string_view, std::string_vi
     // have.
     {"<is>",
      R"((?:<quote>?\]?[ \t]*(?:(?::[ \t]*[\w.\[\]| ]+)?=|:[=-]?|<-|=>)[ \t]*|<quote>(?:,<gap>(?:default ?= ?)?|\)<gap>or )))"},
+    // What may precede a value: a wrapped line, YAML's block, a string's prefix and its quotes.
+    {"<open>", R"((?:<wrap>?(?:[rbfuRBFU]{0,2}<quote>(?:<quote><quote><gap>)?)?))"},
+    {"<string>", R"((?:<wrap>?[rbfuRBFU]{0,2}<quote>(?:<quote><quote><gap>)?))"},
+    {"<wrap>", R"((?:(?:\(|\\+|[>|]-?)(?:[ \t]*#[^\n\\]*)?<gap>))"},
+    // Between the words of a command, in a shell or in a list.
+    {"<space>", R"((?:[ \t]+(?:\\+<gap>)?|<quote>,<gap><quote>))"},
+    {"<folders>", R"(https?://[^\s/"']+/(?:[\w.+-]+/)*?)"},
     {"<gap>", R"((?:\s|\\n(?:",\s*")?)*)"},
     {"<value>", R"(([\w+/=!@#%^&*~-][\w+/=!@#%^&*~.:-]{15,})<end>)"},
     {"<end>", R"((?:<quote>|[\s;,}<`]|\\[nr]|$))"},
@@ -76,26 +85,37 @@ constexpr auto kForms = std::to_array<Form>({
     {"a token in a URL",
      R"((?i)[?&;](?:sig|x-(?:amz|goog)-signature|key|api_?key|(?:access_|private_)?token)=([\w%+/=.-]{16,}))",
      Test::random},
+    // Some package indexes take the token as a part of the path.
+    {"a token in a URL", R"((?:://dl\.cloudsmith\.io|conda[\w.]*/t)/([\w-]{12,})/)"},
+    {"a token in a URL",
+     R"((?:(?i:index(?:[_-]url)?|find[_-]links)\W{1,8}<folders>|\.fury\.io/)([\w-]{16,})/)",
+     Test::path_segment},
+    {"a token in a URL", R"(<folders>([\w-]{16,})/(?:[\w.+-]+/)*simple\b)", Test::path_segment},
     {"a password", R"(\b(?:machine\s+\S+|default)\s+(?:login\s+\S+\s+)password\s+([^\s"'\\]{4,}))"},
-    {"a Kaggle key",
-     R"(username<quote>: ?<quote>[^"'\\]*<quote>,<gap><quote>key<is><quote><value>)", Test::random},
-    {kAny, R"(<name><is>[bf]?<quote>?<value>)", Test::random},
-    // A plain `key` is too common in records to count there.
-    {kAny, R"((?:\b(?:[A-Z0-9]+_)*KEY|(?:^|[\s("])key) ?= ?<quote>?<value>)", Test::random},
+    {kAny, R"((?:<name>|[A-Z0-9]_KEY)<is><open><value>)", Test::random},
+    {kAny, R"((?m)(?:(?:\bKEY|(?:^|[\s(",.])key) ?= ?|^[ \t]*key:[ \t]+)<open><value>)",
+     Test::random},
+    {kAny, R"(<quote>key<is><string><value>)", Test::random, true},
+    // A variable as Kubernetes lists it, and with a default as OmegaConf reads it.
+    {kAny, R"((?:<name>|_KEY)<quote>?,?<gap><quote>?(?i:value)<is><open><value>)", Test::random},
+    {kAny, R"((?:env:\w*(?:<name>|_KEY)|<name><is><quote>?\$\{[\w.:]+), ?<open><value>)",
+     Test::random},
     {kAny, R"(<quote>auth<quote>: ?<quote><value>)", Test::random},
     // The default of an option, as argparse, click and absl declare it.
-    {kAny, R"((?:<name>|--key)<quote>,(?:[^()]|\([^()]*\))*?default ?= ?<quote><value>)",
+    {kAny, R"((?:<name>|--key)<quote>,(?:[^()]|\([^()]*\))*?default ?= ?<string><value>)",
      Test::random},
-    {kAny, R"(<name>(?::[\w.\[\]| ]+)? ?= ?[\w.]+\((?:default ?= ?)?<quote><value>)", Test::random},
+    {kAny, R"(<name>(?::[\w.\[\]| ]+)? ?= ?[\w.]+\(<gap>(?:default ?= ?)?<string><value>)",
+     Test::random},
     // On a command line, in a Dockerfile's ENV, after %env, and in a file of settings.
-    {kAny, R"((?:<name>|\B--key|\b(?:Bearer|Basic))(?:[ \t]+|>)<quote>?<value>)", Test::random},
+    {kAny, R"((?:<name>|\B--key|\b(?:Bearer|Basic))(?:<space>|>)<quote>?<value>)", Test::random},
     {kAny,
-     R"((?:\b|_)(?:login|authenticate|set_(?:api_)?key|auth_token|save_token|MPRester)\(<gap><quote><value>)",
+     R"((?:\b|_)(?:login|authenticate|set_(?:api_)?key|auth_token|save_token|MPRester|Roboflow|Experiment)\(<gap><string><value>)",
      Test::random},
-    {kAny, R"(\blogin(?:[ \t]+-[\w=:/.-]+(?:[ \t]+\S+)??)*[ \t]+<quote>?(\w[\w+/=.-]{15,})<end>)",
+    {kAny,
+     R"(\blogin(?:<space>-[\w=:/.-]+(?:<space>\S+)??)*<space><quote>?(\w[\w+/=.-]{15,})<end>)",
      Test::random},
     // People choose passwords that are short, and do not look random.
-    {"a password", R"(<password><is><quote>([^\s"'\\]{6,})<quote>)", Test::password},
+    {"a password", R"(<password><is><string>([^\s"'\\]{6,})<quote>)", Test::password},
     {"a password",
      R"((?m)(?:(?:PASSWORD|PASSWD|_PASS)=|--password[= ]|sshpass -p ?|^[ \t]*\w*password: )<quote>?([\w!@#%^&*+-]{6,})<end>)",
      Test::password},
@@ -125,10 +145,21 @@ Sort sort_of(unsigned char character) {
   return std::islower(character) != 0 ? Sort::lower : Sort::other;
 }
 
+/// Short pieces in lower case, such as resnet50_a1h2_in1k.
+bool is_compound_name(std::string_view value) {
+  static const RE2 piece_list(
+      R"((?:[a-z]*\d*[a-z]*\d*|[a-z\d]{1,11})(?:[_./-](?:[a-z]*\d*[a-z]*\d*|[a-z\d]{1,11})){2,})");
+  static const RE2 word("[g-z][a-z]{2}");
+  const re2::StringPiece text(value.data(), value.size());
+  return RE2::FullMatch(text, piece_list) && RE2::PartialMatch(text, word);
+}
+
 /// Names, paths and versions are made of words and short pieces. Random text has a long piece that
-/// keeps changing between letters and digits, or has more capitals than a name in camel case.
+/// keeps changing between letters and digits, or has more capitals or fewer vowels than a name in
+/// camel case.
 bool looks_random(std::string_view value) {
-  static const RE2 uuid("[[:xdigit:]]{8}(?:-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}");
+  static const RE2 hexadecimal(
+      R"([[:xdigit:]]{8}(?:-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}|\d*[a-f][\da-f]*)");
   static const RE2 file_name(R"(\.[a-z]{2,5}$)");
   const re2::StringPiece text(value.data(), value.size());
   std::bitset<256> seen;
@@ -150,13 +181,19 @@ bool looks_random(std::string_view value) {
     }
     last = sort;
   }
-  if (seen.count() < 9 || longest < 8 || RE2::PartialMatch(text, file_name)) return false;
+  if (seen.count() < 9 || longest < 8 || RE2::PartialMatch(text, file_name) ||
+      is_compound_name(value))
+    return false;
   const auto [lower, upper, digits, others] = counts;
   const bool mixes_cases =
       longest >= 20 && changes * 3 >= value.size() && (upper + digits) * 10 >= value.size() * 3;
   const bool mixes_digits = digit_changes >= 3 && changes * 6 >= value.size();
-  return ((mixes_cases || mixes_digits) && others * 5 <= value.size()) ||
-         RE2::FullMatch(text, uuid);
+  const auto vowels = static_cast<std::size_t>(std::ranges::count_if(
+      value, [](char c) { return std::string_view("aeiouAEIOU").contains(c); }));
+  const bool is_unreadable = others == 0 && longest >= 20 && std::min(lower, upper) >= 3 &&
+                             (vowels * 4 <= lower + upper || upper >= lower);
+  return is_unreadable || ((mixes_cases || mixes_digits) && others * 5 <= value.size()) ||
+         (value.size() >= 32 && RE2::FullMatch(text, hexadecimal));
 }
 
 /// Not a word or a name, such as a field's or a variable's.
@@ -165,10 +202,55 @@ bool looks_chosen(std::string_view value) {
   return !RE2::FullMatch({value.data(), value.size()}, word_or_path);
 }
 
+/// Commits and IDs also stand in the paths of public indexes. Tokens there mix the cases.
+bool is_token_in_path(std::string_view value) {
+  static const RE2 capitals("[A-Z].*[A-Z].*[A-Z]");
+  static const RE2 words(R"((?:[A-Z]*[a-z]{3,}\d*|[A-Z]+\d*[_-]|[_-])+[A-Z]*\d*|[^a-z]*)");
+  const re2::StringPiece text(value.data(), value.size());
+  return RE2::PartialMatch(text, capitals) && !RE2::FullMatch(text, words);
+}
+
 bool passes(Test test, std::string_view value) {
   if (is_placeholder(value)) return false;
   if (test == Test::password) return looks_chosen(value);
+  if (test == Test::path_segment) return is_token_in_path(value);
   return test == Test::none || looks_random(value);
+}
+
+/// Whether a field close by names a service or a user.
+bool is_in_account(std::string_view text, std::size_t offset) {
+  constexpr std::size_t kReach = 300;
+  static const RE2 field(
+      expanded(
+          R"((?i)\b(?:(?:<service>|api|auth|credentials?)(?:_[a-z]+)?|user_?name|login|account|host|server|endpoint)<quote>?(?:[ \t]*[:=]|\]))"),
+      RE2::Latin1);
+  const std::string_view around = text.substr(offset - std::min(offset, kReach), 2 * kReach);
+  return RE2::PartialMatch({around.data(), around.size()}, field);
+}
+
+/// `pass`, `token` and `key` have other meanings: a pass over data, and the ID of a record. `name`
+/// runs from the start of the name to the value.
+bool has_other_meaning(const Form& form, std::string_view text, std::string_view name,
+                       std::string_view value) {
+  static const RE2 pass(
+      R"((?i)^(?:\w*_)?(?:(?:for|back)ward|[fb]wd|first|second|third|last|final|next|single|multi|one|two|low|high|band|all|train|eval|render|compiler?|graph|encoder|decoder)_pass\b)");
+  static const RE2 id("[0-9a-f]{32}");
+  static const RE2 of_data(
+      R"((?i)^(?:\w*_)?(?:sample|sample_data|scene|frame|annotation|ann|instance|category|pose|lidar|cache)_(?:token|key)\b)");
+  static const RE2 token_field(R"(^\w*token": ?"$)");
+  static const RE2 of_account(
+      expanded("(?:^|_)(?:<service>|api|auth|access|refresh|session|bot)_"));
+  static const RE2 records(R"(^\s*(?:\[\s*\{|\{[^\n]*\}\r?\n\{))");
+  const re2::StringPiece lead(name.data(), name.size());
+  if (form.test == Test::password) return RE2::PartialMatch(lead, pass);
+  if (form.kind != kAny || !RE2::FullMatch({value.data(), value.size()}, id) ||
+      RE2::PartialMatch(lead, of_account))
+    return false;
+  if (RE2::PartialMatch(lead, of_data)) return true;
+  const std::string_view head = text.substr(0, 4096);
+  return RE2::PartialMatch(lead, token_field) &&
+         RE2::PartialMatch({head.data(), head.size()}, records) &&
+         !is_in_account(text, static_cast<std::size_t>(value.data() - text.data()));
 }
 
 const std::deque<RE2>& expressions() {
@@ -205,7 +287,12 @@ void find_form(std::size_t index, std::string_view text, std::vector<Secret>& se
        expressions()[index].Match(whole, at, text.size(), RE2::UNANCHORED, match.data(), 2);) {
     const std::string_view value(match[1].data(), match[1].size());
     const auto offset = static_cast<std::size_t>(value.data() - text.data());
-    if (passes(form.test, value)) secrets.push_back({form.kind, offset, value.size()});
+    auto start = static_cast<std::size_t>(match[0].data() - text.data());
+    while (start > at && (sort_of(text[start - 1]) != Sort::other || text[start - 1] == '_'))
+      --start;
+    if (passes(form.test, value) && (!form.needs_account || is_in_account(text, offset)) &&
+        !has_other_meaning(form, text, text.substr(start, offset - start), value))
+      secrets.push_back({form.kind, offset, value.size()});
     at = offset + value.size();
   }
 }

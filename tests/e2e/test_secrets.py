@@ -70,6 +70,16 @@ def test_nor_does_the_server(binary, write_files, tmp_path):
     assert shown_in(reply) == []
 
 
+@pytest.mark.parametrize("index", ["gemfury", "cloudsmith", "own"])
+def test_nor_does_a_plan_with_a_token_in_the_path_of_an_index(tpuport, write_files, index):
+    text, _ = LEAKS[f"{index}/requirements.txt"]
+    write_files({"train.py": secret_corpus.GPU, "requirements.txt": text})
+    for command in ("run --dry-run train.py", "env --dry-run"):
+        result = tpuport(*command.split())
+        assert "****" in result.stdout + result.stderr
+        assert shown_in(result.stdout + result.stderr) == []
+
+
 def test_a_masked_diff_says_that_it_is_no_patch(tpuport, write_files):
     write_files({"flag.py": LEAKS["hex/flag.py"][0]})
     assert "not a patch to apply" in tpuport("port", "--diff").stderr

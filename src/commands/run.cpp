@@ -5,12 +5,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "cloud/bucket.hpp"
 #include "cloud/driver.hpp"
 #include "cloud/endpoint.hpp"
 #include "cloud/rental.hpp"
 #include "commands/run_checks.hpp"
+#include "env/imports.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
 
@@ -163,18 +165,65 @@ cloud::Site site_of(const RunOptions& options, const cloud::Order& order) {
           .devices = slice.chip_count * slice.chip->devices};
 }
 
-/// Better said now than found out on a machine that costs money.
-void require_uploaded(const RunPlan& plan, const fs::path& script) {
-  if (!script.empty() && !plan.selection.covers(script)) {
-    const std::string name = support::display_path(script);
-    const auto held =
-        std::ranges::find(plan.selection.held_back, name, &project::SkippedFile::display);
-    const bool is_held = held != plan.selection.held_back.end();
-    throw Error(
-        fmt::format("{} would not be uploaded: {}", name, is_held ? held->reason : "it is ignored"),
-        is_held ? "See `tpuport audit`. Pass a token in a variable, with --env NAME."
-                : "Name it with --data.");
+/// The first file held back that is the path, lies in it, or is a link on the way to it.
+const project::SkippedFile* held_at(const cloud::Selection& selection, const fs::path& path) {
+  const auto held = std::ranges::find_if(selection.held_back, [&](const auto& file) {
+    return support::is_within(file.display, path) || support::is_within(path, file.display);
+  });
+  return held == selection.held_back.end() ? nullptr : &*held;
+}
+
+bool is_screened_out(const project::SkippedFile* held) {
+  return held != nullptr && held->reason.contains("--allow");
+}
+
+/// The script comes first.
+std::vector<fs::path> code_of(const cloud::PlannedJob& planned) {
+  const cloud::Words& words = planned.job.words;
+  if (planned.script.empty())
+    return words.size() < 2 ? std::vector<fs::path>()
+                            : env::imports_of(words[1], true, planned.root).files;
+  std::vector<fs::path> files = env::imports_of(planned.script, false, planned.root).files;
+  files.insert(files.begin(), planned.script);
+  return files;
+}
+
+/// Better said now than found out on a machine that costs money. An import under `try` counts too,
+/// since the job would go on with other settings than it has here.
+void require_uploaded(const cloud::Selection& selection, const cloud::PlannedJob& planned) {
+  std::set<std::string_view> sent;
+  for (const auto& [name, path] : selection.cargo.code) sent.insert(path);
+  for (const fs::path& file : code_of(planned)) {
+    if (sent.contains(file.native()) || selection.covers(file)) continue;
+    const std::string name = support::display_path(file);
+    const project::SkippedFile* held = held_at(selection, file);
+    throw Error(fmt::format("{}{} would not be uploaded: {}", name,
+                            file == planned.script ? "" : ", which the script imports,",
+                            held != nullptr ? held->reason : "it is ignored"),
+                is_screened_out(held)
+                    ? "See `tpuport audit`. Pass a token in a variable, with --env NAME."
+                    : fmt::format("Add --data {}.", held != nullptr ? held->display : name));
   }
+}
+
+/// A job would train on the rest of its data, and nothing in its results would show it.
+void require_whole(const cloud::Selection& selection, const std::string& data) {
+  std::vector<project::SkippedFile> lacking;
+  std::ranges::copy_if(selection.held_back, std::back_inserter(lacking), [&](const auto& file) {
+    if (!support::is_within(file.display, data)) return false;
+    // A link may lead nowhere, or be sent by a --data of its own.
+    return !fs::is_symlink(file.display) ||
+           (fs::exists(file.display) && !selection.covers(file.display));
+  });
+  if (lacking.empty()) return;
+  const project::SkippedFile& first = lacking.front();
+  throw Error(fmt::format("--data {} would lack {}, such as {}: {}", data,
+                          support::count_of(lacking.size(), "file"), first.display, first.reason),
+              is_screened_out(&first)
+                  ? fmt::format("If all of it may leave this machine, add --allow {}. Otherwise "
+                                "move out what may not.",
+                                data)
+                  : "Do that, or move it out of the data.");
 }
 
 /// An argument may name what the job will not find there, or a place that it may not write to.
@@ -194,8 +243,9 @@ void check_paths_in_arguments(RunPlan& plan) {
           "{} is a path on this machine; use a relative one, and send what it holds with --data",
           path));
     } else if (!plan.selection.covers(path) && !fs::is_empty(path)) {
-      plan.warnings.push_back(
-          fmt::format("{} is not uploaded; if the job reads it, add --data {}", path, path));
+      const bool needs_allow = is_screened_out(held_at(plan.selection, path));
+      plan.warnings.push_back(fmt::format("{0} is not uploaded; if the job reads it, add {1} {0}",
+                                          path, needs_allow ? "--allow" : "--data"));
     }
   }
 }
@@ -207,13 +257,14 @@ void plan_cargo(RunPlan& plan, const cloud::PlannedJob& planned) {
   std::ranges::copy_if(local.data, std::back_inserter(job.downloads), is_url);
   std::erase_if(local.data, is_url);
   plan.selection = cloud::select_cargo(planned.root, local);
+  for (const std::string& data : local.data) require_whole(plan.selection, data);
   for (const fs::path& package : planned.local_packages) {
     if (plan.selection.covers(package)) continue;
     local.data.push_back(package);
     plan.selection = cloud::select_cargo(planned.root, local);
   }
   plan.is_resolved = planned.is_resolved;
-  require_uploaded(plan, planned.script);
+  require_uploaded(plan.selection, planned);
   check_paths_in_arguments(plan);
   if (!job.proof.empty()) cloud::add_tpuport(plan.selection.cargo);
   if (plan.record.is_rented() && job.environment.python.empty())

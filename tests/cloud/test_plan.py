@@ -84,8 +84,41 @@ def test_what_is_held_back_and_how_to_send_it(plan, tmp_path):
     assert document["warnings"] == ["data is not uploaded; if the job reads it, add --data data"]
     document = plan("--data", "data,big.bin", "--allow", "people.csv", line=("train.py", "data"))
     assert (document["held_back"], document["warnings"], document["upload"]["files"]) == ([], [], 5)
-    held = plan("--data", "data", files={"data/token": TOKEN})["held_back"]
-    assert "data/token" in [file["path"] for file in held]
+
+
+def test_data_is_sent_whole_or_refused(plan, tmp_path):
+    files = {"data/0.jsonl": '{"text": "a"}', "data/1.jsonl": f'{{"text": "{TOKEN}"}}'}
+    for data in ("data", "data/", "data/1.jsonl", tmp_path / "data"):
+        cause = plan("--data", data, files=files)["error"]["cause"]
+        assert "would lack 1 file, such as data/1.jsonl" in cause
+    assert plan("--data", "data/0.jsonl")["upload"]["files"] == 2
+    (tmp_path / "data/broken").symlink_to("absent")
+    assert plan("--data", "data", "--allow", "data")["upload"]["files"] == 3
+
+
+@pytest.mark.parametrize("line", [("train.py",), ("-m", "train")])
+@pytest.mark.parametrize(
+    ("files", "option"),
+    [
+        ({"lab/settings.py": f"t = '{TOKEN}'"}, "--allow"),
+        ({"lab/settings.py": "", ".gitignore": "settings.py"}, "--data"),
+    ],
+)
+def test_an_imported_module_that_stays_behind_is_refused(plan, files, option, line):
+    assert "error" not in plan(files=files, line=line)
+    files = {"train.py": "import torch, lab", "lab/__init__.py": "from . import settings"}
+    error = plan(files=files, line=line)["error"]
+    assert error["cause"].startswith("lab/settings.py, which the script imports, would not be")
+    assert option in str(error)
+    assert "error" not in plan(option, "lab/settings.py", files=files, line=line)
+
+
+def test_the_advice_for_a_held_back_argument_sends_it(plan):
+    line = ("train.py", "--config=config.yaml")
+    (warning,) = plan(files={"config.yaml": f"token: {TOKEN}"}, line=line)["warnings"]
+    assert warning.endswith("add --allow config.yaml")
+    document = plan(*warning.split()[-2:], line=line)
+    assert (document["held_back"], document["warnings"]) == ([], [])
 
 
 @pytest.mark.parametrize(

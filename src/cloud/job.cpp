@@ -9,6 +9,7 @@
 #include "cloud/known_programs.hpp"
 #include "env/choice.hpp"
 #include "env/machine.hpp"
+#include "env/own_package.hpp"
 #include "fit/job_chips.hpp"
 #include "project/files.hpp"
 #include "project/home.hpp"
@@ -57,7 +58,8 @@ void plan_packages(PlannedJob& planned, env::Needs needs, const JobOptions& opti
 }
 
 verify::ScriptLine script_of(const JobOptions& options) {
-  verify::ScriptLine script = verify::parse_script_line(with_module_for_program(options.script_line));
+  verify::ScriptLine script =
+      verify::parse_script_line(with_module_for_program(options.script_line));
   script.fsdp = options.fsdp;
   fit::find_ranks(script, project::find_root(script.anchor()));
   return script;
@@ -75,6 +77,12 @@ void plan_script(PlannedJob& planned, const verify::ScriptLine& script, const Jo
   }
   job.words.insert(job.words.end(), script.arguments.begin(), script.arguments.end());
   job.script_variables = script.environment;
+  // The machine takes these from the project's root.
+  for (const fs::path& folder :
+       env::own_import_folders(env::imports_of(script.target, script.is_module, planned.root))) {
+    std::string& path = job.variables["PYTHONPATH"];
+    path += (path.empty() ? "" : ":") + folder.lexically_relative(planned.root).generic_string();
+  }
   if (script.spawns && script.ranks == 1 && script.chips == 1) {
     planned.notes.emplace_back(
         "the script may start a rank for each device, and each needs a chip; if it is to have "

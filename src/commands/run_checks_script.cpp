@@ -8,7 +8,10 @@
 #include "commands/audit.hpp"
 #include "commands/run_checks.hpp"
 #include "env/imports.hpp"
+#include "env/own_package.hpp"
 #include "project/packages.hpp"
+#include "project/requirement.hpp"
+#include "project/version.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
 
@@ -44,6 +47,14 @@ constexpr std::string_view kStandardModules =
 constexpr std::string_view kCompanions =
     "anydevice tpuport filelock fsspec huggingface_hub jaxlib jinja2 ml_dtypes opt_einsum orbax "
     "packaging sympy typing_extensions";
+
+/// Modules that come with a package of another name. One of their own name would be a stranger's.
+constexpr auto kProviders = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"google.protobuf", "protobuf"},
+    {"mpl_toolkits", "matplotlib"},
+    {"pylab", "matplotlib"},
+    {"pkg_resources", "setuptools<81"},
+});
 
 struct Service {
   std::string_view modules;
@@ -104,6 +115,33 @@ bool seems_to_provide(const std::string& requirement, const std::string& module)
   return package.contains(letters_of(module));
 }
 
+/// Many packages share `google`, so there the second part of the name tells them apart.
+std::set<std::string> modules_to_provide(const env::Reach& reach) {
+  static const RE2 shared(R"(^(google\.\w+))");
+  std::set<std::string> modules = reach.certain;
+  modules.erase("google");
+  for (const std::string& name : reach.dotted) {
+    if (std::string module; RE2::PartialMatch(name, shared, &module)) modules.insert(module);
+  }
+  return modules;
+}
+
+void check_own_imports(RunPlan& plan, const env::Reach& reach, const std::string& code) {
+  if (code.contains("sys.path") || std::ranges::count(plan.record.secrets, "PYTHONPATH") > 0)
+    return;
+  const std::vector<fs::path> added = env::own_import_folders(reach);
+  for (auto [folder, modules] : reach.off_path) {
+    std::erase_if(modules, [](const std::string& module) {
+      return project::distribution_of(module) || project::is_in_modules(module, kStandardModules);
+    });
+    if (modules.empty() || std::ranges::count(added, folder) > 0) continue;
+    plan.warnings.push_back(fmt::format(
+        "the script imports {} from the folder {}, where Python will not look. Give the project a "
+        "name in pyproject.toml, and the job gets that folder on its path",
+        fmt::join(modules, ", "), support::display_path(folder)));
+  }
+}
+
 void check_imports(RunPlan& plan, const env::Reach& reach) {
   const cloud::Environment& environment = plan.record.job.environment;
   if (!environment.python.empty()) return;
@@ -117,7 +155,26 @@ void check_imports(RunPlan& plan, const env::Reach& reach) {
     }
   }
   cloud::Words lacking;
-  for (const std::string& module : reach.certain) {
+  for (const std::string& module : modules_to_provide(reach)) {
+    const auto* known =
+        std::ranges::find_if(kProviders, [&](auto& one) { return one.first == module; });
+    if (known != kProviders.end() && !own.contains(module)) {
+      const std::string name(known->second.substr(0, known->second.find('<')));
+      // A limit means that later releases have dropped the module.
+      const auto serves = [&](const std::string& line) {
+        const auto asked = project::parse_pip_requirement(line);
+        return asked && asked->name == name &&
+               (name == known->second ||
+                project::ends_before(asked->specifier, known->second.substr(name.size() + 1)));
+      };
+      if (std::ranges::none_of(environment.packages, serves)) {
+        plan.warnings.push_back(fmt::format(
+            "the script imports {0}, which is a part of {1}; unless another package brings that, "
+            "add --with '{1}'",
+            module, known->second));
+      }
+      continue;
+    }
     const auto provides = [&](const std::string& line) { return seems_to_provide(line, module); };
     // The plan itself installs a well-known package, or says why it does not.
     if (module != env::kTorchLayers && !own.contains(module) && !project::distribution_of(module) &&
@@ -128,8 +185,9 @@ void check_imports(RunPlan& plan, const env::Reach& reach) {
   }
   if (lacking.empty()) return;
   plan.warnings.push_back(fmt::format(
-      "the script imports {}, which no package of the plan is known to provide; the job would stop "
-      "there. Add each one's package with --with",
+      "the script imports {}, which no package of the plan is known to provide. Unless one brings "
+      "it along, add its package with --with. Take the name from its documentation: a package that "
+      "is named like the module may be a stranger's",
       fmt::join(lacking, ", ")));
 }
 
@@ -183,6 +241,7 @@ void check_script(RunPlan& plan, const cloud::PlannedJob& planned) {
                                            is_module, planned.root);
   const std::string code = uploaded_code(plan.selection.cargo);
   check_imports(plan, reach);
+  check_own_imports(plan, reach, code);
   check_tokens(plan, reach, code);
   // One ID would merge the runs of a sweep. This way wandb takes up only the one that was cut off.
   if (RE2::PartialMatch(code, R"(\breinit\s*=|wandb\.agent\()"))

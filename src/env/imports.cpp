@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "env/own_package.hpp"
 #include "project/files.hpp"
 #include "project/packages.hpp"
 #include "python/notebook.hpp"
@@ -125,11 +126,15 @@ class Walk {
   }
 
  private:
-  [[nodiscard]] std::vector<fs::path> resolve(const Import& import, fs::path importer) const {
+  std::vector<fs::path> resolve(const Import& import, fs::path importer) {
     for (std::uint32_t dots = 0; dots < import.level; ++dots) importer = importer.parent_path();
     if (import.level > 0) return files_of(importer, import.name);
     for (const fs::path& folder : search_path_) {
-      if (auto files = files_of(folder, import.name); !files.empty()) return files;
+      auto files = files_of(folder, import.name);
+      if (files.empty()) continue;
+      if (folder != search_path_.front())
+        reach_.off_path[folder].insert(import.name.substr(0, import.name.find('.')));
+      return files;
     }
     return {};
   }
@@ -166,7 +171,14 @@ Reach imports_under(const fs::path& folder) {
 Reach imports_of(const std::string& target, bool is_module, const fs::path& root) {
   const fs::path script = support::absolute_path(target);
   // After Python's own first folder, those from which a project is usually installed.
-  Walk walk({is_module ? fs::current_path() : script.parent_path(), root, root / "src"});
+  std::vector<fs::path> folders = {is_module ? fs::current_path() : script.parent_path()};
+  for (fs::path folder = folders.front();
+       folder != root && support::is_within(folder, root) && folder.has_relative_path();
+       folder = folder.parent_path()) {
+    if (package_built_in(folder)) folders.insert(folders.end(), {folder, folder / "src"});
+  }
+  folders.insert(folders.end(), {root, root / "src"});
+  Walk walk(std::move(folders));
   if (is_module) {
     walk.follow({.name = target + ".__main__", .is_certain = true}, {});
   } else {

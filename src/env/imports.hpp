@@ -3,6 +3,7 @@
 // What Python files import, read from their syntax trees.
 
 #include <filesystem>
+#include <map>
 #include <set>
 #include <string>
 #include <vector>
@@ -25,6 +26,8 @@ struct Reach {
   std::vector<std::filesystem::path> files;
   /// The certain ones in full: "flax.nnx" for `from flax import nnx`.
   std::set<std::string> dotted;
+  /// The project's top-level modules that Python would not find by itself, by their folders.
+  std::map<std::filesystem::path, Modules> off_path;
 };
 
 /// Of every Python file under `folder`, as if each were a script.

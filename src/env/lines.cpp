@@ -21,7 +21,8 @@ std::string from_root(const fs::path& path, const fs::path& root) {
 }  // namespace
 
 Line parse_line(std::string_view text) {
-  static const RE2 parts(R"((.*?) ?((?:--index (?:([\w.-]+)=)?|--find-links )(.*)))");
+  static const RE2 parts(
+      R"((.*?) ?((?:--index (?:([\w.-]+)=)?|--find-links )(.*?))(?: --(?:index|find-links) .*)?)");
   Line line;
   if (!RE2::FullMatch(std::string(text), parts, &line.requirement, &line.index, &line.index_name,
                       &line.place))
@@ -32,11 +33,16 @@ Line parse_line(std::string_view text) {
 
 std::string line_of(project::Requirement requirement, const fs::path& root) {
   if (requirement.is_local()) requirement.url = from_root(requirement.url, root);
-  if (const Line index = parse_line(requirement.index);
-      index.is_flat && index.place.starts_with('/'))
-    requirement.index = "--find-links " + from_root(index.place, root);
-  if (!requirement.url.empty()) requirement.index.clear();
-  return std::string(support::trim(requirement.to_pip() + " " + requirement.index));
+  std::string indexes;
+  for (std::string_view rest = requirement.index; !rest.empty();) {
+    const Line one = parse_line(rest);
+    if (one.index.empty()) break;
+    const bool is_folder = one.is_flat && one.place.starts_with('/');
+    indexes += " " + (is_folder ? "--find-links " + from_root(one.place, root) : one.index);
+    rest.remove_prefix(rest.find(one.index) + one.index.size());
+  }
+  if (!requirement.url.empty()) indexes.clear();
+  return std::string(support::trim(requirement.to_pip() + indexes));
 }
 
 std::string exclusion_of(std::string_view name) {
@@ -49,7 +55,7 @@ std::string name_in(std::string_view line) {
 }
 
 std::optional<std::string> local_path_in(std::string_view line) {
-  static const RE2 local(R"((?:^|^-e |@ |--find-links )(\.\.?/[^\[;]*?)(?:\[| ;|$))");
+  static const RE2 local(R"((?:^|^-e |@ |--find-links )(\.\.?/[^\[;]*?)(?:\[| ;| --|$))");
   std::string path;
   return RE2::PartialMatch(std::string(line), local, &path) ? std::optional(path) : std::nullopt;
 }
@@ -71,8 +77,12 @@ bool is_public_index(std::string_view index) {
 }
 
 bool is_gpu_index(std::string_view index) {
+  // By its publisher, or as a mirror of PyTorch's. A lab's own index may have "cu118" in its path
+  // too, and without it the lab's names would be asked of the public one.
   static const RE2 place(
-      R"(://\S*(?:/whl/(?:cpu|nightly|test|torch)|/(?:cu|rocm)\d|/(?:jax|libtpu)-releases|\.nvidia\.com))");
+      R"(://(?:[^/\s]*[.@])?(?:pytorch\.org|nvidia\.com|pyg\.org|pytorch-geometric\.com|dgl\.ai|)"
+      R"(openmmlab\.com|flashinfer\.ai|repo\.radeon\.com)(?:/|$)|)"
+      R"(://storage\.googleapis\.com/(?:jax|libtpu)-releases|://\S*/pytorch(?:-wheels|/whl)/)");
   return RE2::PartialMatch(std::string(index), place);
 }
 

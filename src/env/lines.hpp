@@ -2,6 +2,7 @@
 
 // The lines of a plan. Each is a line of a requirements file, with these differences:
 //   lab-utils==1.2 --index lab=URL   is asked of that index alone; likewise with --find-links
+//   lab-utils --index A --index B    is asked of those alone, in turn; resolving leaves one
 //   --index URL                      is an index that is asked before the public one
 //   -e ./libs/tool                   is a path from the project's root
 //   --override NAME>=1               among the constraints, replaces what others ask of a package
@@ -50,7 +51,7 @@ std::string without_credentials(std::string text);
 
 bool is_public_index(std::string_view index);
 
-/// Whether it serves the builds of frameworks for one kind of GPU.
+/// Whether it is a public one that serves the builds of frameworks for one kind of GPU.
 bool is_gpu_index(std::string_view index);
 
 }  // namespace tpuport::env

@@ -135,6 +135,14 @@ class Chooser {
                            "Run `pip install uv` and check the network, or name the index in the "
                            "project's requirements.");
     }
+    const auto has_several_indexes = [](const std::string& line) {
+      return !line.ends_with(parse_line(line).index);
+    };
+    if (std::ranges::any_of(plan_.packages, has_several_indexes)) {
+      throw support::Error(
+          why + ", so it is not known which of the project's indexes has each package",
+          "Run `pip install uv` and check the network.");
+    }
     note({"the packages are not resolved",
           why + ", so the machine chooses the releases, and may fail to"});
     return std::nullopt;
@@ -247,7 +255,7 @@ class Chooser {
     });
     // Without an index, the names that it serves would be asked of the public one.
     const bool is_index = parse_line(line).requirement.empty();
-    if (!options_.is_dry_run && (is_index || (is_imported && options_.is_rented))) {
+    if (is_index || (is_imported && options_.is_rented)) {
       throw support::Error(fmt::format("the machine could not use {}: {}",
                                        project::mask_secrets(line), obstacle.cause),
                            obstacle.cure);

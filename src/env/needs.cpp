@@ -1,6 +1,8 @@
 #include "env/needs.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <re2/re2.h>
 
 #include <algorithm>
 #include <array>
@@ -9,11 +11,11 @@
 
 #include "env/imports.hpp"
 #include "env/lines.hpp"
+#include "env/own_package.hpp"
 #include "env/tpu_requirements.hpp"
 #include "project/file_kind.hpp"
 #include "project/files.hpp"
 #include "project/text_file.hpp"
-#include "project/toml.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
@@ -67,14 +69,8 @@ Requirements read_manifest(const fs::path& path) {
 /// The folder of a uv workspace's member, which is known only by the name in its pyproject.toml.
 std::optional<fs::path> find_member(const std::string& name, const fs::path& root) {
   for (const project::File& file : project::discover(std::array{root}).files) {
-    if (file.kind != FileKind::pyproject) continue;
-    try {
-      const toml::table document = project::parse_toml(project::read_text(file.path));
-      if (project::normalize_name(document["project"]["name"].value_or("")) == name)
-        return file.path.parent_path();
-    } catch (const support::Error&) {
-      continue;  // It may be a template, or a test's input.
-    }
+    if (file.kind == FileKind::pyproject && package_built_in(file.path.parent_path()) == name)
+      return file.path.parent_path();
   }
   return std::nullopt;
 }
@@ -95,24 +91,36 @@ void follow_workspace(Requirement& entry, const fs::path& root) {
   }
 }
 
-/// Where a manifest has one index in the public one's place, all that it names comes from there.
+/// Where a manifest has an index in the public one's place, all that it names comes from its
+/// indexes. That one is asked last, since it may be a mirror of the public one.
 void apply_only_index(Requirements& entries) {
-  std::set<std::string> indexes;
+  std::vector<std::string> indexes;
   bool replaces = false;
-  for (const Requirement& entry : entries) {
-    if (entry.role != Role::index && entry.role != Role::only_index) continue;
-    if (!entry.index.empty() && !is_gpu_index(entry.index)) indexes.insert(entry.index);
-    replaces |= entry.role == Role::only_index && !is_gpu_index(entry.index);
+  for (const Role role : {Role::index, Role::only_index}) {
+    for (const Requirement& entry : entries) {
+      if (entry.role != role || is_gpu_index(entry.index)) continue;
+      if (!entry.index.empty() && std::ranges::count(indexes, entry.index) == 0)
+        indexes.push_back(entry.index);
+      replaces |= role == Role::only_index;
+    }
   }
-  if (!replaces || indexes.size() != 1 || is_public_index(*indexes.begin())) return;
+  if (!replaces || indexes.empty() || std::ranges::any_of(indexes, is_public_index)) return;
   for (Requirement& entry : entries) {
     const auto has_own_source = [&](const Requirement& other) {
       return other.role == Role::source && other.name == entry.name;
     };
     if (entry.role == Role::install && !entry.has_source() && !entry.from_conda &&
         std::ranges::none_of(entries, has_own_source))
-      entry.index = *indexes.begin();
+      entry.index = fmt::to_string(fmt::join(indexes, " "));
   }
+}
+
+constexpr const char* kOwn = "the project runs from its folder, and its own requirements are read";
+
+auto names_built_by(std::span<const fs::path> manifests, const fs::path& root) {
+  std::set<std::optional<std::string>> names = {package_built_in(root)};
+  for (const fs::path& manifest : manifests) names.insert(package_built_in(manifest.parent_path()));
+  return names;
 }
 
 void add_manifests(Needs& needs, std::span<const fs::path> manifests) {
@@ -120,6 +128,7 @@ void add_manifests(Needs& needs, std::span<const fs::path> manifests) {
     return std::ranges::any_of(
         names, [&](const char* name) { return std::ranges::count(manifests, folder / name) > 0; });
   };
+  const auto own_names = names_built_by(manifests, needs.root);
   for (const fs::path& manifest : manifests) {
     Requirements entries = read_manifest(manifest);
     apply_only_index(entries);
@@ -132,7 +141,11 @@ void add_manifests(Needs& needs, std::span<const fs::path> manifests) {
       if (entry.is_local() && is_read(entry.url, {"pyproject.toml", "setup.py", "setup.cfg"})) {
         if (entry.role != Role::install) continue;
         entry.written = entry.is_editable ? "-e ." : ".";
-        skip(entry, "the project runs from its folder, and its own requirements are read");
+        skip(entry, kOwn);
+      } else if (entry.role == Role::install && entry.url.empty() &&
+                 own_names.contains(entry.name) && !project::is_well_known(entry.name)) {
+        entry.index.clear();
+        skip(entry, kOwn);
       }
       (entry.role == Role::install ? needs.declared : needs.settings).push_back(std::move(entry));
     }
@@ -173,6 +186,46 @@ void prefer_tpu_requirements(Needs& needs) {
   }
 }
 
+/// Lists such as requirements-gpu.txt are often alternatives, so none is chosen for the user.
+void name_unread_lists(Needs& needs, fs::path folder) {
+  static const RE2 for_tools(
+      "(?i)(?:^|[^a-z])(?:dev|develop|development|docs?|tests?|testing|lint|ci|build)[^a-z]");
+  std::set<fs::path> files;
+  for (;; folder = folder.parent_path()) {
+    for (const fs::path& place : {folder, folder / "requirements"}) {
+      std::error_code absent;
+      for (const auto& entry : fs::directory_iterator(place, absent)) {
+        const std::string name = entry.path().filename();
+        if (project::kind_by_name(entry.path()) == FileKind::requirements &&
+            entry.is_regular_file(absent) && name != kTpuRequirements &&
+            support::to_lower(name) != "requirements.txt" && !RE2::PartialMatch(name, for_tools))
+          files.insert(entry.path());
+      }
+    }
+    if (support::is_within(needs.root, folder)) break;
+  }
+  for (const fs::path& file : files) {
+    const auto is_read = [&](const Requirement& one) { return one.path == file; };
+    const auto is_declared = [&](const Requirement& one) {
+      return std::ranges::count(needs.declared, one.name, &Requirement::name) > 0;
+    };
+    if (std::ranges::any_of(needs.declared, is_read) ||
+        std::ranges::any_of(needs.settings, is_read))
+      continue;
+    std::string reason = fmt::format("it is not read; if the job needs it, add `-r {}` to {}",
+                                     file.lexically_relative(needs.root).generic_string(),
+                                     support::display_path(needs.root / "requirements.txt"));
+    try {
+      if (std::ranges::all_of(project::read_requirements(file, FileKind::requirements),
+                              is_declared))
+        continue;
+    } catch (const support::Error& error) {
+      reason = error.what();
+    }
+    needs.settings.push_back(project::skipped_entry(support::display_path(file), reason));
+  }
+}
+
 }  // namespace
 
 Needs read_declared(const fs::path& root) {
@@ -186,6 +239,7 @@ Needs read_needs(const fs::path& folder, const fs::path& root,
   Needs needs = {.root = root};
   add_manifests(needs, manifests.empty() ? manifests_above(folder, root) : manifests);
   if (!manifests.empty()) return needs;
+  name_unread_lists(needs, folder);
   prefer_tpu_requirements(needs);
   Reach reach = imports_under(folder);
   needs.modules = std::move(reach.possible);

@@ -55,6 +55,14 @@ bool is_from_conda_build(const Requirement& requirement) {
          !fs::exists(requirement.url, ignored);
 }
 
+/// The publishers of builds for GPUs have these only in their own indexes, which are left out.
+bool is_only_in_gpu_index(const Requirement& requirement) {
+  static const RE2 names("torchtriton|(?:pytorch-)?triton-(?:rocm|xpu)|pyg-lib|dgl-cu.*");
+  return requirement.url.empty() &&
+         (requirement.index.empty() || is_gpu_index(requirement.index)) &&
+         RE2::FullMatch(requirement.name, names);
+}
+
 Requirements with_role(const Requirements& entries, Role role) {
   Requirements chosen;
   std::ranges::copy_if(entries, std::back_inserter(chosen),
@@ -229,7 +237,8 @@ class Planner {
     if (find_in(recipe_.excludes, one.name) ||
         (local_stack(plan_.stack) != Stack::jax && needs_jax(one.name)))
       return fmt::format("it cannot share an environment with {}", stack_name(plan_.stack));
-    if (is_gpu_index(one.index) && is_unknown) return "its index has builds for GPUs";
+    if ((is_gpu_index(one.index) && is_unknown) || is_only_in_gpu_index(one))
+      return "its index has builds for GPUs";
     return std::nullopt;
   }
 
@@ -283,6 +292,7 @@ class Planner {
   }
 
   void add_package(const Requirement& one) {
+    if (is_only_in_gpu_index(one)) add_once(plan_.constraints, exclusion_of(one.name));
     if (const auto reason = reason_to_leave_out(one))
       return depart(written(one), "left out: " + *reason, is_in_the_way(one));
     if (is_missing(one)) {

@@ -213,6 +213,24 @@ bool drop_pin_against_stack(const std::string& complaint, Stack stack,
   return false;
 }
 
+/// uv ties a package to one index. If its complaint is that this one lacks the name, the line
+/// moves on to its next index, if it has one.
+bool try_next_index(const std::string& complaint, std::vector<std::string>& packages) {
+  static const RE2 absent(
+      R"(([\w.-]+)(?:\[[^\]]*\])?(?:\{[^}]*\})?\s+was\s+not\s+found|no\s+versions\s+of\s+([\w.-]+))");
+  bool has_moved = false;
+  re2::StringPiece rest(complaint);
+  for (std::string one, other; !has_moved && RE2::FindAndConsume(&rest, absent, &one, &other);) {
+    for (std::string& text : packages) {
+      const Line line = parse_line(text);
+      if (text.ends_with(line.index) || name_in(text) != one + other) continue;
+      text.erase(text.find(line.index), line.index.size() + 1);
+      has_moved = true;
+    }
+  }
+  return has_moved;
+}
+
 fs::path file_for(const Plan& plan) {
   return support::cache_directory() / "pins" / (digest_of(plan).substr(0, 24) + ".txt");
 }
@@ -250,7 +268,9 @@ std::expected<Pins, Unresolved> resolve(const Plan& plan, const Versions& prefer
       entries = entries_in(support::read_file(input.folder() / "pins.txt"));
       break;
     }
-    if (drop_pin_against_stack(outcome.output, plan.stack, packages, constraints)) continue;
+    if (try_next_index(outcome.output, packages) ||
+        drop_pin_against_stack(outcome.output, plan.stack, packages, constraints))
+      continue;
     static const RE2 offline(
         "(?i)network (?:was|connectivity is) disabled|error sending request|dns error");
     return std::unexpected(Unresolved{std::string(support::trim(outcome.output)),

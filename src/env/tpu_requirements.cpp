@@ -31,7 +31,8 @@ std::string comment(std::string_view subject, std::string_view text) {
 /// pip cannot tie one package to an index, and would also ask the public one for its name.
 std::string pip_line(const std::string& text, std::string_view only_index) {
   const Line line = parse_line(text);
-  if (line.index.empty() || (line.index == only_index && !line.requirement.empty()))
+  const bool is_tied_by_file = !only_index.empty() && text.ends_with(only_index);
+  if (line.index.empty() || (is_tied_by_file && !line.requirement.empty()))
     return line.requirement + "\n";
   if (!line.requirement.empty())
     return comment(line.requirement, "install it by itself, from " + line.place);

@@ -70,6 +70,41 @@ def test_all_that_a_job_wrote_is_saved_at_a_shutdown_put_back_and_fetched(rig):
     assert "outside/home/runs/model.pt was written outside the project" in run.stdout
 
 
+@pytest.mark.parametrize("options", [(), ("--no-bucket",)])
+def test_a_packages_job_loses_no_result_and_stores_no_token(rig, options):
+    job = """
+import os, pathlib, lab
+home = pathlib.Path.home()
+for path, text in {
+    "../../outputs/checkpoints/model.pt": lab.WEIGHTS,
+    home / ".keras/models/mine.keras": lab.WEIGHTS,
+    home / ".cache/torch/hub/theirs.pt": lab.WEIGHTS,
+    "settings.txt": os.environ["LAB_PROJECT"],
+    "hf/token": os.environ["HF_TOKEN"],
+    home / "lab.conf": f"key = {os.environ['HF_TOKEN']}",
+}.items():
+    pathlib.Path(path).parent.mkdir(parents=True, exist_ok=True)
+    pathlib.Path(path).write_text(text)
+"""
+    package = {"pyproject.toml": '[project]\nname = "lab"', "src/lab/__init__.py": "WEIGHTS = 'w'"}
+    rig.write({"train.py": job, **package})
+    passed = {"HF_TOKEN": "hf_" + "a1B2c3D4" * 5, "LAB_PROJECT": "protein-folding"}
+    run = rig("run", "--env", ",".join(passed), *options, *BARE, "train.py", env=passed)
+
+    results = rig.results()
+    assert {
+        str(path.relative_to(results)) for path in results.glob("*/**/*") if path.is_file()
+    } == {
+        "outside/home/.tpuport/runs/outputs/checkpoints/model.pt",
+        "outside/home/.keras/models/mine.keras",
+        "files/settings.txt",
+        "logs/1.txt",
+    }
+    for name in ("files/hf/token", "outside/home/lab.conf"):
+        assert f"{name} is not saved, since it holds the value of HF_TOKEN" in run.stdout
+    assert "~/.cache/torch/hub is not saved" in run.stdout
+
+
 def test_a_job_that_ends_while_the_laptop_sleeps_saves_and_deletes_its_tpu(rig, counter):
     run = rig.start("run", *counter.line)
     run.until(counter.starts)

@@ -147,6 +147,20 @@ def test_imports_that_nothing_provides_are_named(plan):
     assert plan("--with", packages, files=files)["warnings"] == []
 
 
+def test_a_module_that_comes_with_another_package_is_not_advised_by_its_own_name(plan):
+    files = {"train.py": "import torch, google.protobuf, mpl_toolkits.mplot3d, pkg_resources"}
+    advice = [warning.rpartition("--with ")[2] for warning in plan(files=files)["warnings"]]
+    assert advice == ["'protobuf'", "'matplotlib'", "'setuptools<81'"]
+    assert plan("--with", "protobuf,matplotlib,setuptools<81", files=files)["warnings"] == []
+
+
+def test_a_module_that_python_would_not_find_is_named(plan):
+    files = {"train.py": "import torch, lab", "src/lab/__init__.py": ""}
+    (warning,) = plan(files=files)["warnings"]
+    assert "imports lab from the folder src" in warning
+    assert plan(files=files | {"pyproject.toml": '[project]\nname = "lab"'})["warnings"] == []
+
+
 def test_a_token_that_is_not_passed_is_named(plan):
     files = {"train.py": "import os, torch, wandb\nos.environ['LAB_TOKEN'], os.getenv('HOME')"}
     assert "export WANDB_API_KEY" in plan(files=files)["warnings"][0]

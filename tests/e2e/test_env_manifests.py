@@ -148,7 +148,7 @@ def test_every_line_that_is_skipped_is_named(plan):
         "two words",
         "-e ./absent",
         "-e ../",
-        "-f https://example.com/whl/cu118",
+        "-f https://download.pytorch.org/whl/cu118",
     ]
     document = plan({"requirements.txt": "\n".join(lines)})
     assert document["packages"] == set()
@@ -195,3 +195,51 @@ def test_a_local_package_is_uploaded_even_if_git_ignores_it(plan):
     wheel = "wheels/lab-1-py3-none-any.whl"
     document = plan({"requirements.txt": wheel, wheel: b"PK\0", ".gitignore": "wheels\n"})
     assert document["unscreened"] == [wheel]
+
+
+def test_only_a_publishers_index_for_gpus_is_dropped_and_with_it_its_own_names(plan):
+    lab = "https://example.com/cu118/simple"
+    lines = f"--extra-index-url {lab}\n-f https://data.pyg.org/whl/torch-2.1.0+cu118.html\n"
+    document = plan({"requirements.txt": lines + "lab-kernels==1.0\npyg_lib\ntorchtriton\n"})
+    assert document["packages"] == {"lab-kernels==1.0", f"--index {lab}"}
+    for name in ("pyg-lib", "torchtriton"):
+        assert f"--override {name} ; sys_platform == 'never'" in document["constraints"]
+
+
+@pytest.mark.parametrize(
+    "own",
+    [
+        {"pyproject.toml": '[project]\nname = "Lab_Proj"\n'},
+        {"pyproject.toml": '[tool.poetry]\nname = "lab-proj"\n'},
+        {"setup.cfg": "[metadata]\nauthor = x\n\nname = lab.proj\n"},
+        {"setup.py": "setup(ext_modules=[Extension(name='x')], name='lab_proj')"},
+    ],
+)
+def test_the_projects_own_name_is_asked_of_no_index(plan, own):
+    conda = "dependencies:\n- pip:\n  - lab-proj==0.1\n"
+    document = plan({"requirements.txt": "lab_proj==0.1\ntimm\n", "environment.yml": conda, **own})
+    assert document["packages"] == {"timm"}
+    assert "--override lab-proj ; sys_platform == 'never'" in document["constraints"]
+    assert "the project runs from its folder" in document["warnings"][0]
+
+
+def test_a_list_that_is_not_read_is_named(plan):
+    files = {
+        "requirements/base.txt": "einops==0.6.1\n",
+        "requirements-gpu.txt": "timm\n",
+        "requirements-dev.txt": "pytest\n",
+    }
+    gpu, base = sorted(plan(files)["warnings"])
+    assert "add `-r requirements/base.txt` to requirements.txt" in base
+    assert gpu.startswith("requirements-gpu.txt: left out")
+    document = plan({"requirements.txt": "-r requirements/base.txt\ntimm\n"})
+    assert (document["packages"], document["warnings"]) == ({"einops==0.6.1", "timm"}, [])
+
+
+def test_a_dry_run_refuses_a_written_password_as_the_run_does(tpuport, write_files):
+    index = INDEX.replace("//", "//me:q7Rw2Lk9@")
+    write_files({"train.py": "import torch", "requirements.txt": f"-i {index}\nlab-utils\n"})
+    result = tpuport("run", "--dry-run", "train.py")
+    assert result.returncode == 2
+    assert "it holds a credential" in result.stderr
+    assert "q7Rw2Lk9" not in result.stdout + result.stderr

@@ -160,6 +160,23 @@ def test_the_public_index_is_never_asked_for_a_private_name(
     assert public.asked == {"jax"}
 
 
+def test_two_private_indexes_leave_no_way_to_the_public_one(
+    tpuport, build, on_machine, public, private, write_files, tmp_path_factory
+):
+    with serve_index(tmp_path_factory.mktemp("extra")) as extra:
+        private.add("lab_utils", "1.0")
+        private.add("lab_core", "99.0")
+        extra.add("lab_core", "1.0")
+        public.add("lab_gone", "99.0")
+        lines = f"-i {private.url}\n--extra-index-url {extra.url}\nlab-utils\nlab-core\n"
+        write_files({"requirements.txt": lines})
+        wanted = {"jax": "0.7.0", "lab_utils": "1.0", "lab_core": "1.0"}
+        assert versions(build()["python"]) == on_machine() == wanted
+        write_files({"requirements.txt": lines + "lab-gone\n"})
+        assert "could not resolve the packages" in tpuport("run", "--yes", "train.py").stderr
+    assert public.asked == {"jax"}
+
+
 def test_an_index_in_pips_settings_counts(build, public, private, write_files, monkeypatch):
     private.add("lab_utils", "1.0")
     monkeypatch.setenv("PIP_EXTRA_INDEX_URL", private.url)

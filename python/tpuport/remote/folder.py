@@ -14,7 +14,7 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from . import outside
+from . import outside, tokens
 
 HOME = Path.home() / ".tpuport"
 CHECKPOINTS = "checkpoints/"
@@ -88,6 +88,9 @@ class Folder:
         self.stop_request = self.path / "stop"
         self.alive_lock = self.path / "alive.lock"
         self._search_file = self.path / "search.json"
+        self.tokens_link = self.path / ".tokens"
+        self._withheld_file = self.path / ".withheld"
+        self._screened: dict[str, tuple[list[int], str]] = {}
         self._last_read: tuple[list[int] | None, dict[str, Any]] = None, {}
 
     def log(self, machine: int) -> Path:
@@ -111,10 +114,22 @@ class Folder:
         """The new and changed files of the project and outside it, then the checkpoints."""
         # Listed first, so that the files are at least as new as the newest checkpoint.
         checkpoints = self.checkpoints()
-        files = {**self._changed("files"), **self._outside()}
+        files = self._without_tokens({**self._changed("files"), **self._outside()})
         listed = {**files, **self._changed("checkpoints")}
         links = self._list_links({name: out for name, out in listed.items() if out.is_link})
         return {**{n: out for n, out in files.items() if not out.is_link}, **links, **checkpoints}
+
+    def omissions(self) -> list[str]:
+        """What the job wrote and `outputs` leaves out, in sentences."""
+        self.outputs()
+        lines = [
+            f"{name} is not saved, since it holds the value of {variable}"
+            for name, variable in read_json(self._withheld_file).items()
+        ]
+        if read_json(self._search_file).get("whole_machine"):
+            folders = outside.changed_downloads(self._search_file.stat().st_mtime_ns)
+            lines += [f"{name} is not saved, since it is a cache of downloads" for name in folders]
+        return lines
 
     def begin_search(self, *, whole_machine: bool) -> None:
         """What changes from now on is output: beside the project, or on the whole machine."""
@@ -161,11 +176,31 @@ class Folder:
         found = dict(_output(*one) for one in outside.changed(self.path, since, whole_machine))
         # The runs that `--on` has put on a machine of `up`.
         for path in outside.RUNS.iterdir() if whole_machine else ():
-            if path != self.path and (guest := Folder(path.name)).state_file.exists():
+            guest = Folder(path.name)
+            if path != self.path and outside.is_run(path) and guest.state_file.exists():
                 prefix = f"{outside.OUTSIDE}home/{path.relative_to(Path.home())}/"
-                written = {**guest._changed("files"), **guest.checkpoints()}
+                files = guest._without_tokens(guest._changed("files"), is_all=False)
+                written = {**files, **guest.checkpoints()}
                 found.update({prefix + name: output for name, output in written.items()})
         return found
+
+    def _without_tokens(self, files: dict[str, Output], is_all: bool = True) -> dict[str, Output]:
+        """The tokens go with the supervisor; from then on, its last finding holds."""
+        known = {}
+        if self.tokens_link.is_symlink() and self._is_supervised():
+            known = read_json(self.tokens_link)
+        withheld = read_json(self._withheld_file)
+        if known:
+            for name, out in files.items():
+                is_small = out.stamp[0] <= tokens.LARGEST_SCREENED and not out.is_link
+                if name not in self._screened or self._screened[name][0] != out.stamp:
+                    found = tokens.first_in(out.path, known) if is_small else ""
+                    self._screened[name] = out.stamp, found
+            earlier = withheld
+            withheld = {name: found for name in files if (found := self._screened[name][1])}
+            if is_all and withheld != earlier:
+                write_json(self._withheld_file, withheld)
+        return {name: out for name, out in files.items() if name not in withheld}
 
     def _list_links(self, links: dict[str, Output]) -> dict[str, Output]:
         targets = {}

@@ -19,18 +19,24 @@ _SYSTEM = re.compile(
     r"/(bin|boot|etc|lib\w*|proc|run|sbin|snap|sys|usr|var/(cache|lib|log|snap))"
     r"|/tmp/(tpu_logs|libtpu_lockfile|pymp-\w+|uv-\w+\.lock)|/dev/shm/(torch_|sem\.|psm_).*"
 )
-#: Logins, and downloads that their tools fetch again. Scripts do keep models elsewhere in .cache.
+#: Downloads that their tools fetch again. Not ~/.keras/models, where scripts also save their own.
+_DOWNLOADS = (
+    ".keras/datasets",
+    *(f".cache/{name}" for name in ("colabfold", "kagglehub", "torch/hub")),
+    *(f".cache/huggingface/{name}" for name in ("assets", "datasets", "hub", "modules")),
+)
+#: Those, logins, and the tools' own files. Scripts do keep models elsewhere in .cache.
 _NOT_OUTPUT_AT_HOME = re.compile(
     r"\.(aws|azure|boto|comet\.config|config|docker|git-credentials|gnupg|gsutil|kaggle|netrc"
-    r"|pypirc|ssh|\w+_history|local/(bin|lib|share/uv)|keras/(datasets|models)"
+    r"|pypirc|ssh|\w+_history|local/(bin|lib|share/uv)|huggingface/token"
     r"|tpuport/(envs|lib|uv)|tpuport-(deadline|watchdog)"
-    r"|cache/(colabfold|kagglehub|matplotlib|pip|torch/hub|uv|wandb"
-    r"|huggingface/(assets|datasets|hub|modules|stored_tokens|token|xet)))|snap"
+    r"|cache/(matplotlib|pip|uv|wandb|huggingface/(stored_tokens|token|xet)))"
+    r"|clearml\.conf|snap/google-cloud-\w+|" + "|".join(map(re.escape, _DOWNLOADS))
 )
 #: In a run's folder, what is tpuport's own or is listed in another way.
 _NOT_OUTPUT_IN_RUN = re.compile(
-    r"[^/]+/(files|checkpoints|tool|outside|stop|(state|uploaded|search|variables)\.json|\w+\.lock"
-    r"|logs/\d+\.txt|\..*)"
+    r"([^/]+)/(files|checkpoints|tool|outside|stop|(state|uploaded|search|variables)\.json"
+    r"|\w+\.lock|logs/\d+\.txt|\..*)"
 )
 
 
@@ -59,6 +65,22 @@ def places(run: Path, whole_machine: bool) -> dict[str, Path]:
     return {OUTSIDE + prefix: place for prefix, place in {"beside/": run, **others}.items()}
 
 
+def is_run(folder: Path) -> bool:
+    """A job that writes to ../../outputs makes a folder among the runs that is none."""
+    return os.path.isdir(folder / "files" / ".tpuport")
+
+
+def changed_downloads(since: int) -> list[str]:
+    """The folders of downloads in which files have changed since a time in nanoseconds."""
+    return [
+        f"~/{name}"
+        for name in _DOWNLOADS
+        if any(
+            status.st_ctime_ns >= since for _, status in walk(Path.home() / name, lambda _: False)
+        )
+    ]
+
+
 def _mounts_of_others() -> set[str]:
     """A bucket or a network disk outlasts the machine by itself."""
     rows = (line.split() for line in Path("/proc/mounts").read_text(errors="replace").splitlines())
@@ -72,11 +94,12 @@ def changed(
     home, runs, mounts = f"{Path.home()}/", f"{RUNS}/", _mounts_of_others()
 
     def is_skipped(path: str) -> bool:
+        own = path.startswith(runs) and _NOT_OUTPUT_IN_RUN.fullmatch(path, len(runs))
         return bool(
             path in mounts
             or _SYSTEM.fullmatch(path)
             or (path.startswith(home) and _NOT_OUTPUT_AT_HOME.fullmatch(path, len(home)))
-            or (path.startswith(runs) and _NOT_OUTPUT_IN_RUN.fullmatch(path, len(runs)))
+            or (own and (own[1] == run.name or is_run(RUNS / own[1])))
             or os.path.exists(path + "/pyvenv.cfg")
         )
 

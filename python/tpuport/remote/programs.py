@@ -14,8 +14,8 @@ from pathlib import Path
 
 _TICK = 0.2
 #: Masking a shorter value, such as "1" or "online", would only garble the log.
-_SHORTEST_SECRET = 8
-_SECRET_NAME = re.compile("KEY|TOKEN(?!IZER)|SECRET|PASS|CREDENTIAL|AUTH", re.IGNORECASE)
+SHORTEST_SECRET = 8
+SECRET_NAME = re.compile("KEY|TOKEN(?!IZER)|SECRET|PASS|CREDENTIAL|AUTH", re.IGNORECASE)
 
 
 class RemoteError(Exception):
@@ -26,7 +26,7 @@ def values_to_mask(variables: Mapping[str, str]) -> list[str]:
     return [
         value
         for name, value in variables.items()
-        if len(value) >= _SHORTEST_SECRET or (value and _SECRET_NAME.search(name))
+        if len(value) >= SHORTEST_SECRET or (value and SECRET_NAME.search(name))
     ]
 
 

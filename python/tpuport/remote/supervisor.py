@@ -12,7 +12,7 @@ import traceback
 from pathlib import Path
 from typing import Any
 
-from . import environment, tool
+from . import environment, tokens, tool
 from .bucket import Bucket
 from .folder import CopyTimer, Folder, boot_id, locked, write_json
 from .programs import RemoteError, Runner, values_to_mask
@@ -53,12 +53,17 @@ class Supervisor:
         # SIGTERM, then at once SIGHUP. The job inherits that the second is ignored.
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
         signal.signal(signal.SIGTERM, lambda *_: setattr(self, "_stop_reason", "shutdown"))
+        if known := tokens.among(self._request["secrets"]):
+            tokens.share(known, self._folder.tokens_link)
         code = self._attempt()
         ended = time.time()
         if code != 0 and self._stop_reason is None:
             time.sleep(0.5)  # A shutdown may reach the job first.
         ending = self._stop_reason or ("finished" if code == 0 else "failed")
         last = {"ending": ending, "exit_code": code, "ended": ended}
+        with contextlib.suppress(OSError):
+            for line in self._folder.omissions():
+                self._runner.say(line)
         saved = self._bucket is not None and self._save_all(self._bucket, last)
         self._update(**last, saved=saved)
         if self._all_have_saved and self._request["delete_self"]:
@@ -143,9 +148,17 @@ class Supervisor:
         )
         activation = environment.activation(self._python, self._job["stack"])
         self._variables = {**activation, **self._job["variables"]}
+        own = filter(None, self._job["variables"].get("PYTHONPATH", "").split(":"))
+        path = [
+            *(str(self._folder.path / "files" / name) for name in own),
+            activation["PYTHONPATH"],
+        ]
+        self._variables["PYTHONPATH"] = ":".join(path)
         write_json(self._folder.variables_file, self._variables)
         self._update(python=self._python)
         self._variables = {**self._variables, **self._request["secrets"]}
+        if passed := self._request["secrets"].get("PYTHONPATH"):
+            self._variables["PYTHONPATH"] = ":".join([passed, *path])
 
     def _put_back(self) -> None:
         for name in self._folder.put_back():
@@ -245,7 +258,8 @@ class Supervisor:
         if name := self._job["cache_variable"]:
             variables.setdefault(name, str(self._folder.path / "checkpoints" / "compiled"))
         return self._runner.run(
-[self._python, "-m", "tpuport.launch", *words], self._directory, variables)
+            [self._python, "-m", "tpuport.launch", *words], self._directory, variables
+        )
 
     def _save_all(self, bucket: Bucket, last: dict[str, Any]) -> bool:
         for attempt in range(_TRIES):

@@ -14,6 +14,7 @@
 
 #include "env/choice.hpp"
 #include "env/interpreter.hpp"
+#include "env/own_package.hpp"
 #include "fit/job_chips.hpp"
 #include "project/files.hpp"
 #include "project/state.hpp"
@@ -107,7 +108,10 @@ HereJob plan_here(const HereOptions& options) {
   job.words.push_back(script.target);
   job.words.insert(job.words.end(), script.arguments.begin(), script.arguments.end());
 
-  const std::string earlier = support::environment_variable("PYTHONPATH").value_or("");
+  std::string earlier = support::environment_variable("PYTHONPATH").value_or("");
+  for (const fs::path& folder :
+       env::own_import_folders(env::imports_of(script.target, script.is_module, root)))
+    earlier += (earlier.empty() ? "" : ":") + folder.string();
   job.variables.emplace_back("PYTHONPATH",
                              unpack_runtime().string() + (earlier.empty() ? "" : ":") + earlier);
   job.variables.emplace_back("PYTHONUNBUFFERED", "1");

@@ -5,6 +5,7 @@
 #include "commands/time_limit.hpp"
 #include "env/cache.hpp"
 #include "env/choice.hpp"
+#include "env/own_package.hpp"
 #include "fit/job_chips.hpp"
 #include "project/files.hpp"
 #include "support/error.hpp"
@@ -62,6 +63,12 @@ Subject subject_of(const VerifyOptions& options) {
   const std::filesystem::path root = project::find_root(script.anchor());
   const env::Stack stack = env::stack_to_trace(script.target, script.is_module, root);
   script.stack = env::local_stack(stack);
+  for (const auto& folder :
+       env::own_import_folders(env::imports_of(script.target, script.is_module, root))) {
+    const auto earlier = support::environment_variable("PYTHONPATH").value_or("");
+    std::string& path = script.environment.try_emplace("PYTHONPATH", earlier).first->second;
+    path += (path.empty() ? "" : ":") + folder.string();
+  }
   fit::find_ranks(script, root);
   choose_chips(options, script);
   verify::Reference reference = verify::choose_reference(script, options.original);

@@ -55,7 +55,8 @@ void confirm(std::string_view question) {
 }
 
 std::vector<Option> machine_options(commands::MachineOptions& options) {
-  return {{"--chip", &options.chip, "The slice, such as v5e-4 or v6e-32; a chip alone has one for each rank"},
+  return {{"--chip", &options.chip,
+           "The slice, such as v5e-4 or v6e-32; a chip alone has one for each rank"},
           {"--route",
            &options.route,
            "auto takes Compute Engine where that keeps the deadline",

@@ -64,7 +64,8 @@ Stretch read_stretch(const Run& run, std::size_t number) {
   // its interruption by a moment, and miss it.
   static const RE2 misses_it("another rank has ended|Connection (?:closed|reset)");
   const Run* failed = first_to_fail(ranks);
-  const bool is_cause = failed != nullptr && !RE2::PartialMatch(failed->trace.first(Kind::error)->text, misses_it);
+  const bool is_cause =
+      failed != nullptr && !RE2::PartialMatch(failed->trace.first(Kind::error)->text, misses_it);
   stretch.trace = is_cause ? failed->trace : ranks.trace;
   std::ranges::copy(stretch.trace.all(Kind::backward), std::back_inserter(stretch.steps));
   return stretch;

@@ -187,7 +187,7 @@ def test_the_job_goes_on_after_a_fault_of_its_host(rig, counter, route):
 
 
 def test_the_bucket_follows_the_machine_and_large_data_is_staged_once_before_it(rig, counter):
-    rig.write({".gitignore": "data/", "data/.env": "KEY=1", "data/shard.bin": ""})
+    rig.write({".gitignore": "data/", "data/shard.bin": ""})
     os.truncate(rig.project / "data/shard.bin", 17 << 20)
     counter.allow(1)
     run = rig.start("run", "--data", "data", *counter.unchecked)

@@ -14,6 +14,7 @@ from types import SimpleNamespace
 
 imports.install()
 plan = SimpleNamespace(folder=".", record="dry", framework="torch_xla", batches=0)
+plan.torch_xla, plan.on_tpu, plan.chips = "real", False, 1
 install(plan, Trace("trace.jsonl"))
 runpy.run_path("train.py", run_name="__main__")
 """

@@ -12,7 +12,7 @@ from tpuport.probe import gpu, imports
 
 imports.install()
 trace = types.SimpleNamespace(emit=lambda event, **fields: None)
-gpu.install(types.SimpleNamespace(gpu="shown", framework="torch_xla"), trace)
+gpu.install(types.SimpleNamespace(gpu="shown", framework="torch_xla", chips=1, spawns=False), trace)
 
 assert torch.cuda.is_available() and torch.cuda.device_count() == 1
 assert torch.accelerator.current_accelerator().type == "cuda"

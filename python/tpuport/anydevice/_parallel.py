@@ -83,7 +83,8 @@ class _Distributed(_OneDevice, nn.parallel.DistributedDataParallel):
         options = given.arguments
         self._wrap(module, moves_inputs=bool(options["device_ids"]))
         self.require_backward_grad_sync = self.require_forward_param_sync = True
-        vars(self).update({name: options.get(name) for name in _OPTIONS_KEPT}, logger=None)
+        for name in (*_OPTIONS_KEPT, "logger"):
+            setattr(self, name, options.get(name))
         if in_group() is not None:
             links = (options["process_group"] or torch.distributed.group.WORLD).links
             finds_unused = self.find_unused_parameters or self.static_graph

@@ -30,6 +30,8 @@ def init_process_group(backend: Any = None, *args: Any, **kwargs: Any) -> None:
     elif not means_cuda() and "nccl" in str(backend).lower():
         _sync_batch_norm.install()
         backend, args, kwargs = "gloo", (), _without_gpu(args, kwargs)
+        if _place(kwargs).size == 1:
+            kwargs = _alone(1)
     dist.init_process_group(backend, *args, **kwargs)
 
 
@@ -68,17 +70,28 @@ def _without_gpu(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any
     return {key: value for key, value in options.items() if key not in ("device_id", "pg_options")}
 
 
+def _place(options: dict[str, Any]) -> Place:
+    rank, size = (options.get(name, -1) for name in ("rank", "world_size"))
+    return Place(
+        rank if rank >= 0 else number_in("RANK", 0, least=0),
+        size if size > 0 else number_in("WORLD_SIZE", 1),
+    )
+
+
+def _alone(size: int) -> dict[str, Any]:
+    """With nobody to meet, a script needs no launcher."""
+    return {"store": dist.HashStore(), "rank": 0, "world_size": size}
+
+
 def _start(original: Callable[..., None], backend: Any = None, *args: Any, **kwargs: Any) -> None:
     options = _without_gpu(args, kwargs)
-    rank, size = (options.get(name, -1) for name in ("rank", "world_size"))
-    rank = rank if rank >= 0 else number_in("RANK", 0, least=0)
-    size = size if size > 0 else number_in("WORLD_SIZE", 1)
+    rank, size = _place(options)
     if size > played().count:
         if splits_weights():
             played().refuse("the script starts its ranks itself", size)
         _ranks.become(Place(rank, size))
     if size == played().count or ALONE_VARIABLE in os.environ:
-        options = {"store": dist.HashStore(), "rank": 0, "world_size": size}
+        options = _alone(size)
     elif options.get("init_method") == "xla://":
         del options["init_method"]
     original(BACKEND, **options)

@@ -96,7 +96,8 @@ void say_what_graphs_hold(const Evidence& evidence, int ranks, Result& result) {
     graphs += event.id > 0 ? 1 : 0;
   }
   if (collectives == 0) return;
-  result.proved.push_back(fmt::format("as captured for a TPU, a step has {} over all {} chips, inside {}",
+  result.proved.push_back(fmt::format(
+      "as captured for a TPU, a step has {} over all {} chips, inside {}",
       support::count_of(collectives, "collective"), ranks, support::count_of(graphs, "graph")));
 }
 

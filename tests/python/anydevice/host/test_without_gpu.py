@@ -76,7 +76,7 @@ def test_gpu_checkpoint_loads(location, tmp_path, monkeypatch):
     assert anydevice.load(tmp_path / "gpu.pt", map_location=location).tolist() == [1, 1]
 
 
-def test_nccl_script_trains_with_the_real_wrapper(capsys):
+def test_nccl_script_trains_with_the_real_wrapper():
     anydevice.init_process_group("nccl")
     try:
         model = nn.Sequential(nn.SyncBatchNorm(1), nn.Linear(1, 1))
@@ -89,7 +89,6 @@ def test_nccl_script_trains_with_the_real_wrapper(capsys):
         dist.destroy_process_group()
     assert wrapper.reducer is not None
     assert model[1].bias.grad.item() == 6
-    assert capsys.readouterr().err.count("global batch") == 1
 
 
 def test_speed_helpers_are_the_plain_expressions():

@@ -4,8 +4,6 @@ from accelerate import Accelerator
 from safetensors.torch import load_file
 from torch.utils.data import DataLoader
 
-from tpuport import anydevice
-
 
 def test_a_launchers_settings_give_one_device_and_bfloat16(monkeypatch):
     launch = {

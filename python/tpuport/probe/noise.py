@@ -159,7 +159,9 @@ def _share_shuffles() -> None:
         indices, sampler.shuffle = original(sampler), True
         epochs = vars(sampler).setdefault("tpuport_epochs", {})
         epoch = epochs.setdefault(sampler.epoch, len(epochs))
-        return shuffled(indices, len(sampler.dataset), [current.stream.epochs["torch"], epoch])
+        # Ranks must share one order, whatever their seeds.
+        seeds = current.stream.epochs["torch"] if sampler.num_replicas == 1 else 0
+        return shuffled(indices, len(sampler.dataset), [seeds, epoch])
 
 
 def _entropy(bits: int) -> int:

@@ -56,7 +56,9 @@ class Stream:
         self.values[library] = int(seed) if isinstance(seed, Integral) and seed < _SMALL else 0
 
     def _place(self, library: str) -> tuple[object, ...]:
-        if ranks.size == 1 or current.played > 1:
+        if current.played > 1:
+            return (self.name,)
+        if ranks.size == 1:
             return self.name, self.epochs[library]
         return self.name, self.epochs[library], self.values.get(library, ("rank", ranks.rank))
 

@@ -30,6 +30,7 @@ const Run* first_to_fail(const Run& run);
 
 /// Rank 0 stands for any that has not started.
 const Run& run_of_rank(const Run& run, int rank);
+const Run& run_of_rank(Run&& run, int rank) = delete;
 
 /// The runs as that rank saw them.
 Evidence evidence_of_rank(const Evidence& evidence, int rank);

@@ -214,6 +214,6 @@ def test_code_that_never_leaves_the_cpu_is_told_so(tpuport, script):
     assert "never moves a model" in result["notes"][0]
 
 
-def test_a_distributed_script_gets_a_note_on_its_global_batch(tpuport, copy_case):
+def test_a_distributed_script_is_told_to_keep_its_launcher(tpuport, copy_case):
     copy_case("data_parallel")
-    assert "the whole global batch" in tpuport("port").stdout
+    assert "Each rank gets a chip of its own" in tpuport("port").stdout

@@ -18,6 +18,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from ._frames import users_line
+from ._messages import output_aside
 from ._played_ranks import played
 from ._runtime import backend
 
@@ -48,7 +49,10 @@ class Links:
         """With a `chip`, the group must hold every rank."""
         self.rank, self.size = rank, size
         is_alone = size == 1 or played().count > 1 or ALONE_VARIABLE in os.environ
-        self._gloo: Any = None if is_alone else dist.ProcessGroupGloo(store, rank, size, _PATIENCE)
+        self._gloo: Any = None
+        if not is_alone:
+            with output_aside():
+                self._gloo = dist.ProcessGroupGloo(store, rank, size, _PATIENCE)
         self._chip = chip
         self._told_run: Any = None
         self._own: Tensor | None = None

@@ -13,6 +13,7 @@ import torch.distributed as dist
 from . import _ranks, _sync_batch_norm
 from ._group import BACKEND, Group
 from ._links import ALONE_VARIABLE, Links
+from ._messages import output_aside
 from ._patching import around
 from ._played_ranks import played
 from ._runtime import backend, means_cuda, on_xla
@@ -27,12 +28,13 @@ def init_process_group(backend: Any = None, *args: Any, **kwargs: Any) -> None:
     """torch.distributed.init_process_group(...)."""
     if on_xla():
         take_over_groups()
-    elif not means_cuda() and "nccl" in str(backend).lower():
-        _sync_batch_norm.install()
-        backend, args, kwargs = "gloo", (), _without_gpu(args, kwargs)
-        if _place(kwargs).size == 1:
-            kwargs = _alone(1)
-    dist.init_process_group(backend, *args, **kwargs)
+    if on_xla() or means_cuda() or "nccl" not in str(backend).lower():
+        dist.init_process_group(backend, *args, **kwargs)
+        return
+    _sync_batch_norm.install()
+    options = _without_gpu(args, kwargs)
+    with output_aside():
+        dist.init_process_group("gloo", **(_alone(1) if _place(options).size == 1 else options))
 
 
 def take_over_groups() -> None:

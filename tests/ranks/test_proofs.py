@@ -45,7 +45,7 @@ def test_libraries_are_proved_and_resume(port, verify, line, edits):
     port(line[-1], edits=edits)
     result = verify(*line)
     assert (result["status"], result["reference"]["program"]) == ("passed", "original"), result
-    assert result["chips"]["ranks"] == 2
+    assert (result["chips"]["ranks"], result["per_step"]["executions"]) == (2, 1)
     assert verify("--resume", *line)["resume"] == "exact"
 
 

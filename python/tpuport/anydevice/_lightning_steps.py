@@ -24,8 +24,20 @@ def adapt(xla: Backend, part: Callable[[str], Any]) -> None:
     # Whether a model is the best so far must not change the random numbers, as a barrier would.
     around(part("strategies").Strategy, "save_checkpoint")(outside_steps)
     _read_when_asked(xla, part)
+    _share_sigterm_on_host(part("loops.training_epoch_loop")._TrainingEpochLoop)
     _redraw_now_and_then(xla, part("callbacks").ProgressBar)
     around(part("trainer.setup"), "_log_device_info")(_name_device)
+
+
+def _share_sigterm_on_host(epoch_loop: type) -> None:
+    """In each step, ranks would send a flag through the device and read it."""
+
+    def share(original: Callable[[Any], None], loop: Any) -> None:
+        if loop.trainer.strategy.broadcast(loop.trainer.received_sigterm):
+            original(loop)
+
+    if hasattr(epoch_loop, "_broadcast_sigterm_tensor"):  # from 2.5
+        around(epoch_loop, "_broadcast_sigterm_tensor")(share)
 
 
 def _name_device(original: Callable[[Any], None], trainer: Any) -> None:

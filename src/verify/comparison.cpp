@@ -18,6 +18,8 @@ using Addresses = std::unordered_set<std::string_view>;
 constexpr std::size_t kLongestAccumulation = 128;
 // An allowance beyond this share of a value proves nothing about it.
 constexpr double kSwamped = 0.25;
+// XLA rounds what is below float32's smallest normal number to zero. This is 1,024 of those.
+constexpr double kFlushed = 0x1p-116;
 // A port may write a file from another thread, or a step later.
 constexpr std::size_t kIntervalsOfDelay = 2;
 
@@ -132,7 +134,8 @@ class Comparer {
     if (value.quantity == Quantity::seed && !must_match_closely(evidence_)) return;
     if (value.quantity == Quantity::weight) paired_weights_.insert(value.key);
     const double allowed = allowances_.next(point, value, distance);
-    if (distance.error > allowed || is_saved_in_other_type(value)) {
+    const double flushed = value.expected_dtype == "float64" || result_.is_narrowed ? 0 : kFlushed;
+    if (distance.error > allowed + flushed || is_saved_in_other_type(value)) {
       result_.mismatches.push_back({&point, &distance, allowed});
       return;
     }

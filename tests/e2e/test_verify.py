@@ -331,6 +331,11 @@ def test_a_python_that_dies_before_the_script_is_not_the_script_s_fault(
     assert "starts the script's runs has ended: Aborted" in result["error"]["cause"]
 
 
+def test_a_loss_that_falls_below_the_smallest_normal_number_passes(verify):
+    setup = "layer = nn.Linear(4, 2, bias=False)\nlayer.weight.data *= 1e-16"
+    assert_passes(verify(training(setup=setup, model="layer", steps=40)))
+
+
 def test_text_report_has_the_table_the_limits_and_the_next_command(tpuport, xla_python, tmp_path):
     (tmp_path / "train.py").write_text(training(steps=10**9))
     result = tpuport("verify", "--python", xla_python, "--steps", 3, "train.py", "--steps", "a b")

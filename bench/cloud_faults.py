@@ -140,7 +140,14 @@ class Trial:
         self.run.popen.send_signal(signal.SIGCONT)
 
     def _check_status(self) -> None:
-        status = self.rig.json("status")
+        try:
+            status = self.rig.json("status")
+        except AssertionError:
+            if self.stage != "save":
+                raise
+            # A TPU that has saved deletes itself, which may cut the connection of `status`.
+            wait_until(lambda: not self.rig.machines.all)
+            status = self.rig.json("status")
         shown = [machine["name"] for machine in status["strays"]]
         shown += [m["name"] for run in status["runs"] for m in run["machines"] if not m["deleted"]]
         assert {name for _, _, name in self.rig.machines.all} <= set(shown), status

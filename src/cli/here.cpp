@@ -20,8 +20,7 @@ ExitCode run_here(const commands::HereOptions& options, bool is_dry, const Conso
     std::string line;
     for (const auto& [name, value] : job.variables)
       line += fmt::format("{}={} ", name, support::shell_quote(value));
-    for (const std::string& word : job.words) line += support::shell_quote(word) + " ";
-    line.back() = '\n';
+    line += support::shell_join(job.words) + "\n";
     console.print(support::printable(line, "\n"));
     return ExitCode::fine;
   }

@@ -1,7 +1,6 @@
 #include "fit/job_chips.hpp"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <set>
@@ -105,11 +104,10 @@ std::string way_to_fit(const verify::ScriptLine& script, int chips) {
   const bool is_known = batch && global % chips == 0;
   if (is_known)
     other.arguments = with_flag(script.arguments, flag, static_cast<int>(global / chips));
-  std::vector<std::string> words = other.words();
-  std::ranges::transform(words, words.begin(), support::shell_quote);
-  return is_known ? fmt::format("`{}` keeps the global batch of {}, if {} is one rank's",
-                                fmt::join(words, " "), global, flag)
-                  : fmt::format("run `{}` and multiply {}", fmt::join(words, " "), scaled);
+  const std::string line = support::shell_join(other.words());
+  return is_known ? fmt::format("`{}` keeps the global batch of {}, if {} is one rank's", line,
+                                global, flag)
+                  : fmt::format("run `{}` and multiply {}", line, scaled);
 }
 
 }  // namespace

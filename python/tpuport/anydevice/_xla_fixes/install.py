@@ -17,6 +17,7 @@ from .._integrations import safetensors, torchmetrics
 from .._torch_api import execution
 from . import (
     arithmetic,
+    attention,
     autocast,
     checkpoints,
     complex_numbers,
@@ -53,7 +54,7 @@ if TYPE_CHECKING:
 _OPERATORS = (
     *(operators, autocast, fallbacks, resizing, packing, pooling, arithmetic, special, ordering),
     *(scatters, embeddings, draws, complex_numbers, linear_algebra, factors, recurrences),
-    operands,
+    *(attention, operands),
 )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import zlib
 from collections import deque
@@ -11,7 +12,7 @@ from typing import Any
 from .._core.optional import data, torch
 from .._core.patches import patch
 from .._core.patching import around
-from . import data_state, workers
+from . import data_state, skipping, workers
 from .checkpoint_file import CheckpointError, memory_of
 from .contents import is_names, order_of
 from .exactness import check_order, refuse_other_data
@@ -43,6 +44,7 @@ class Position:
         # Before the last two draws, since a loader may make each item one draw ahead.
         self._last: deque[tuple[int, Generators]] = deque(maxlen=2)
         self._was_random = False
+        self._has_failed = False  # A draw that raised has used indices, and was not counted.
         self._leaves: list[tuple[Any, int]] | None = []
         self._own_generator: torch.Tensor | None = None
         self._data_state: dict[str, Any] = {}  # of a loader, as this pass began
@@ -99,6 +101,7 @@ class Position:
             "passes": dict(self._passes),
             "own_generator": self._own_generator,
             "data": self._data_state,
+            "skipping": None if self._has_failed else skipping.worker_generators(self._iterator),
             "fingerprint": self._fingerprint(),
             "order": order_of(names) if (names := self._names()) else None,
         }
@@ -111,7 +114,7 @@ class Position:
             if self.can_restart or self._iterator is None:
                 self._start_as(state, shuffles.get(-1))
             moves = self.count != state["count"]
-            item = self._advance(state["count"], shuffles, name)
+            item = self._advance(state["count"], shuffles, state.get("skipping"), name)
         self._shuffles, self._stand_ins = shuffles, None
         self._last.clear()
         if moves:
@@ -174,17 +177,27 @@ class Position:
             generators.install()
         self._open()
 
-    def _advance(self, count: int, shuffles: dict[int, Generators], name: str) -> Any:
-        assert self._iterator is not None
+    def _advance(
+        self, count: int, shuffles: dict[int, Generators], of_workers: Any, name: str
+    ) -> Any:
+        """Every item is loaded if `of_workers` is None."""
+
+        def draw() -> Any:
+            assert self._iterator is not None
+            if self.count in shuffles:
+                shuffles[self.count].install()
+            item = self._draw(self._iterator)
+            self.count += 1
+            return item
+
         item = None
-        try:
+        with contextlib.suppress(StopIteration):
+            if self.count < count:
+                item = draw()  # which starts a loader behind a progress bar, and its sampler
+            if of_workers is not None and count - 1 in shuffles:
+                skipping.skip(self._iterator, count - self.count, of_workers, draw)
             while self.count < count:
-                if self.count in shuffles:
-                    shuffles[self.count].install()
-                item = self._draw(self._iterator)
-                self.count += 1
-        except StopIteration:
-            pass
+                item = draw()
         if self.count != count:
             raise CheckpointError(
                 f"the checkpoint was made at item {count} of {name}, which this run does not reach."
@@ -196,6 +209,9 @@ class Position:
         _drawing.append(self)
         try:
             return next(iterator)
+        except BaseException as error:
+            self._has_failed |= not isinstance(error, StopIteration)
+            raise
         finally:
             _drawing.pop()
 

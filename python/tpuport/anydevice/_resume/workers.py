@@ -1,4 +1,4 @@
-"""A loader's workers: they outlast a SIGTERM, and persistent ones keep their generators."""
+"""A loader's workers: they outlast a SIGTERM, keep their generators, and can skip batches."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import pickle
 import signal
 import threading
 import weakref
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from multiprocessing import resource_tracker
@@ -30,6 +30,7 @@ if HAS_TORCH:
     _worker_loop = worker._worker_loop
 
 _KEPT_PASSES = 2
+_KEPT_BATCHES = 32  # of each worker, which must be more than it loads ahead
 
 
 class _Loaders:
@@ -92,6 +93,7 @@ def install() -> None:
 
     @around(data.dataloader._MultiProcessingDataLoaderIter, "__init__")
     def start(original: Any, batches: Any, loader: Any) -> None:
+        batches._has_our_workers = worker._worker_loop is _run_worker
         if not hasattr(signal, "sigtimedwait"):
             original(batches, loader)
             return
@@ -179,7 +181,33 @@ class _Exchange:
     """Asks a worker for its state, once it has done what it was asked before."""
 
     answers: Any
-    wanted: bytes
+    wanted: bytes  # the state that it is to take, None, or the range of batches that it is asked of
+
+
+@dataclass
+class _Skip:
+    """Tells a worker to load no batch before this one, and which generators the next ones get."""
+
+    until: int
+    generators: bytes
+
+
+def can_skip(batches: Any) -> bool:
+    is_ours = getattr(batches, "_has_our_workers", False)
+    return is_ours and not batches._shutdown and getattr(batches, "_in_order", True)
+
+
+def generators_before(batches: Any, numbers: range) -> dict[str, Any]:
+    """Those of the worker that loaded each of these batches, as it began to."""
+    if not all(process.is_alive() for process in batches._workers):
+        return {}
+    answers = _exchange(batches, [numbers] * len(batches._workers))
+    return {number: states for answer in answers for number, states in answer.items()}
+
+
+def skip_until(batches: Any, number: int, generators: dict[str, Any]) -> None:
+    for tasks in batches._index_queues:
+        tasks.put(_Skip(number, pickle.dumps(generators)))
 
 
 def _exchange(batches: Any, wanted: list[Any] | None) -> list[Any]:
@@ -199,35 +227,60 @@ def _exchange(batches: Any, wanted: list[Any] | None) -> list[Any]:
 
 
 class _Tasks:
-    """A worker's queue, which answers exchanges by itself."""
+    """A worker's queue, which answers exchanges and skipped batches by itself."""
 
-    def __init__(self, queue: Any, roots: tuple[object, ...]) -> None:
+    def __init__(self, queue: Any, results: Any, roots: tuple[object, ...]) -> None:
         self._queue = queue
+        self._results = results
         self._roots = roots
+        self._skip: _Skip | None = None
+        self._before: deque[tuple[int, Generators]] = deque(maxlen=_KEPT_BATCHES)
 
     def get(self, *args: Any, **kwargs: Any) -> Any:
-        while hasattr(task := self._queue.get(*args, **kwargs), "answers"):
-            with task.answers:
-                task.answers.send_bytes(pickle.dumps(self._answer(pickle.loads(task.wanted))))
-        return task
+        while True:
+            task = self._queue.get(*args, **kwargs)
+            if hasattr(task, "answers"):
+                with task.answers:
+                    task.answers.send_bytes(pickle.dumps(self._answer(pickle.loads(task.wanted))))
+            elif hasattr(task, "until"):
+                self._skip = task
+            elif type(task) is not tuple or self._begin(task[0]):
+                return task
+
+    def _begin(self, number: int) -> bool:
+        """Whether the batch is to be loaded."""
+        if self._skip is not None:
+            if number < self._skip.until:
+                self._results.put((number, None))
+                return False
+            Generators.decode(pickle.loads(self._skip.generators)[str(number)]).install()
+            self._skip = None
+        self._before.append((number, Generators.of_host()))
+        return True
 
     def _answer(self, wanted: Any) -> Any:
+        if isinstance(wanted, range):
+            return {str(number): _encoded(one) for number, one in self._before if number in wanted}
         info = torch.utils.data.get_worker_info()
         assert info is not None
         if wanted is not None:
             Generators.decode(wanted["generators"]).install()
             data_state.put(wanted["data"], self._roots)
             vars(info)["seed"] = wanted["seed"]
-        generators = {**Generators.of_host().encode(), "loaders": {}}
+        generators = _encoded(Generators.of_host())
         return {"generators": generators, "data": data_state.get(self._roots), "seed": info.seed}
+
+
+def _encoded(generators: Generators) -> dict[str, Any]:
+    return {**generators.encode(), "loaders": {}}
 
 
 def _run_worker(kind: Any, dataset: Any, tasks: Any, *args: Any, **kwargs: Any) -> None:
     if hasattr(signal, "sigtimedwait"):
         signal.pthread_sigmask(signal.SIG_BLOCK, _held_back())
         threading.Thread(target=_end_with_parent, args=(os.getppid(),), daemon=True).start()
-    collate = args[3]
-    _worker_loop(kind, dataset, _Tasks(tasks, (dataset, collate)), *args, **kwargs)
+    results, collate = args[0], args[3]
+    _worker_loop(kind, dataset, _Tasks(tasks, results, (dataset, collate)), *args, **kwargs)
 
 
 def _end_with_parent(parent: int) -> None:

@@ -7,7 +7,8 @@
 #include <array>
 #include <bitset>
 #include <cctype>
-#include <deque>
+#include <mutex>
+#include <optional>
 #include <utility>
 
 #include "support/text.hpp"
@@ -31,7 +32,9 @@ struct Form {
 /// and a line may end in `\n`. A part may use those after it.
 constexpr auto kParts = std::to_array<std::pair<std::string_view, std::string_view>>({
     {"<name>",
-     R"((?i:(?:api|access|secret|auth|license|private|account|client|app|admin|master|signing|encryption|subscription|service|consumer|<service>)[_.-]?key|token|secret|<password>|credentials?|[_-]pat|_auth|\bpass|\bwandb)(?:[_-]?\d|[_-](?i:value|str|read|write))?)"},
+     R"((?i:<owner>key|token|secret|<password>|credentials?|[_-]pat|_auth|\bpass|\bwandb)(?:[_-]?\d|[_-](?i:value|str|read|write))?)"},
+    {"<owner>",
+     R"((?:api|access|secret|auth|license|private|account|client|app|admin|master|signing|encryption|subscription|service|consumer|<service>)[_.-]?)"},
     {"<service>",
      "wandb|comet|neptune|clearml|kaggle|hf|hub|openai|anthropic|claude|gemini|google|gcp|aws|"
      "azure|"
@@ -53,6 +56,8 @@ constexpr auto kParts = std::to_array<std::pair<std::string_view, std::string_vi
     {"<end>", R"((?:<quote>|[\s;,}<`]|\\[nr]|$))"},
     {"<start>", R"((?:^|[^\w+/-]|\\n|:-))"},
     {"<quote>", R"((?:\\*["']))"},
+    // Between two parts of a whole pattern: the first pass looks only for the second.
+    {"<sign>", ""},
 });
 
 constexpr std::string_view kAny = "a key, token or password";
@@ -90,7 +95,8 @@ constexpr auto kForms = std::to_array<Form>({
     {"a token in a URL",
      R"((?:(?i:index(?:[_-]url)?|find[_-]links)\W{1,8}<folders>|\.fury\.io/)([\w-]{16,})/)",
      Test::path_segment},
-    {"a token in a URL", R"(<folders>([\w-]{16,})/(?:[\w.+-]+/)*simple\b)", Test::path_segment},
+    {"a token in a URL", R"(<folders>([\w-]{16,})(?:/[\w.+-]+)*<sign>/simple\b)",
+     Test::path_segment},
     {"a password", R"(\b(?:machine\s+\S+|default)\s+(?:login\s+\S+\s+)password\s+([^\s"'\\]{4,}))"},
     {kAny, R"((?:<name>|[A-Z0-9]_KEY)<is><open><value>)", Test::random},
     {kAny, R"((?m)(?:(?:\bKEY|(?:^|[\s(",.])key) ?= ?|^[ \t]*key:[ \t]+)<open><value>)",
@@ -102,7 +108,7 @@ constexpr auto kForms = std::to_array<Form>({
      Test::random},
     {kAny, R"(<quote>auth<quote>: ?<quote><value>)", Test::random},
     // The default of an option, as argparse, click and absl declare it.
-    {kAny, R"((?:<name>|--key)<quote>,(?:[^()]|\([^()]*\))*?default ?= ?<string><value>)",
+    {kAny, R"((?:<name>|--key)<quote>,(?:[^()]|\([^()]*\))*?<sign>default ?= ?<string><value>)",
      Test::random},
     {kAny, R"(<name>(?::[\w.\[\]| ]+)? ?= ?[\w.]+\(<gap>(?:default ?= ?)?<string><value>)",
      Test::random},
@@ -124,6 +130,17 @@ constexpr auto kForms = std::to_array<Form>({
 std::string expanded(std::string_view pattern) {
   std::string text(pattern);
   for (const auto& [name, part] : kParts) text = support::replace_all(text, name, part);
+  return text;
+}
+
+/// Matches every text that `pattern` does, and a few more. Without the long list of a key's owners,
+/// and without parts that stay open for a long way, the automaton for all forms is far smaller.
+std::string loosened(std::string_view pattern) {
+  if (const std::size_t sign = pattern.find("<sign>"); sign != std::string_view::npos)
+    pattern.remove_prefix(sign);
+  std::string text(pattern);
+  for (const auto& [name, part] : kParts)
+    text = support::replace_all(text, name, name == "<owner>" ? R"([\w.-]*)" : part);
   return text;
 }
 
@@ -253,23 +270,24 @@ bool has_other_meaning(const Form& form, std::string_view text, std::string_view
          !is_in_account(text, static_cast<std::size_t>(value.data() - text.data()));
 }
 
-const std::deque<RE2>& expressions() {
-  static const auto compiled = [] {
-    std::deque<RE2> list;
-    for (const Form& form : kForms) list.emplace_back(expanded(form.pattern), RE2::Latin1);
-    return list;
-  }();
-  return compiled;
+/// Compiled when it is first needed: most forms occur nowhere in a project.
+const RE2& expression_of(std::size_t index) {
+  static std::array<std::once_flag, kForms.size()> flags;
+  static std::array<std::optional<RE2>, kForms.size()> compiled;
+  std::call_once(flags.at(index), [index] {
+    compiled.at(index).emplace(expanded(kForms.at(index).pattern), RE2::Latin1);
+  });
+  return compiled.at(index).value();
 }
 
-/// The forms that occur, in the table's order, from one pass over the text.
+/// The forms that may occur, in the table's order, from one pass over the text.
 std::vector<int> forms_in(std::string_view text) {
-  // One for each thread, since RE2 locks the automaton that it builds as it goes.
-  thread_local const RE2::Set all = [] {
+  // RE2 builds the automaton as it goes, which costs more than threads lose by sharing it.
+  static const RE2::Set all = [] {
     RE2::Options options(RE2::Latin1);
     options.set_max_mem(std::int64_t{64} * 1024 * 1024);
     RE2::Set set(options, RE2::UNANCHORED);
-    for (const Form& form : kForms) set.Add(expanded(form.pattern), nullptr);
+    for (const Form& form : kForms) set.Add(loosened(form.pattern), nullptr);
     set.Compile();
     return set;
   }();
@@ -284,7 +302,7 @@ void find_form(std::size_t index, std::string_view text, std::vector<Secret>& se
   const re2::StringPiece whole(text.data(), text.size());
   std::array<re2::StringPiece, 2> match;
   for (std::size_t at = 0;
-       expressions()[index].Match(whole, at, text.size(), RE2::UNANCHORED, match.data(), 2);) {
+       expression_of(index).Match(whole, at, text.size(), RE2::UNANCHORED, match.data(), 2);) {
     const std::string_view value(match[1].data(), match[1].size());
     const auto offset = static_cast<std::size_t>(value.data() - text.data());
     auto start = static_cast<std::size_t>(match[0].data() - text.data());

@@ -1,7 +1,6 @@
 #include "audit/audit.hpp"
 
 #include <algorithm>
-#include <future>
 #include <iterator>
 #include <set>
 #include <tuple>
@@ -20,6 +19,7 @@
 #include "rules/syntax_error.hpp"
 #include "rules/text_check.hpp"
 #include "support/files.hpp"
+#include "support/parallel.hpp"
 
 namespace tpuport::audit {
 namespace {
@@ -84,17 +84,23 @@ std::vector<Finding> check_texts(const program::Program& program,
   return findings;
 }
 
-/// All but the rules of src/rules.
-Survey survey_project(const program::Program& program,
-                      std::span<const program::UnparsedFile> unparsed,
-                      const project::Discovery& discovery) {
+/// What the Python says, apart from the rules of src/rules.
+Survey survey_code(const program::Program& program,
+                   std::span<const program::UnparsedFile> unparsed) {
   Survey survey = {.units = python_units(program)};
   survey.findings = direct_tensorflow_calls(program, survey.units);
   add_notebook_commands(program, survey);
   for (const program::UnparsedFile& file : unparsed) add_unparsed(file, survey);
-  survey.append(survey_files(discovery));
-  check_launch_options(program, discovery, survey.findings);
   return survey;
+}
+
+project::TorchUses torch_uses(const program::Program& program) {
+  project::TorchUses uses;
+  for (const auto& file : program.files()) {
+    if (file->is_target())
+      uses.add(file->tree(), file->display_path(), file->notebook().has_value());
+  }
+  return uses;
 }
 
 /// A rule about Python code knows more of a line than the verdict does, and may have a fix.
@@ -139,22 +145,23 @@ fs::path top_of(std::span<const fs::path> paths, const fs::path& root) {
 Audit run_audit(std::span<const fs::path> paths, const project::Discovery& discovery,
                 const finding::Selection& selection,
                 std::span<const project::Requirement> requirements) {
+  // The survey fills the gaps in which the model and the rules keep to one core.
+  FileSurvey files(discovery);
   program::Sources sources = program::load(paths, discovery);
   const fs::path top = top_of(paths, sources.root);
-  const finding::OwnCode own(sources, paths);
   const auto program = std::make_shared<program::Program>(std::move(sources.files), sources.root);
-  // This fills the gaps in which the rules keep to one core.
   project::TorchUses uses;
-  auto surveyed = std::async(std::launch::async, [&] {
-    for (const auto& file : program->files()) {
-      if (file->is_target())
-        uses.add(file->tree(), file->display_path(), file->notebook().has_value());
-    }
-    return survey_project(*program->fork(), sources.unparsed, discovery);
+  Survey survey;
+  support::SpareWork code(2, [&](std::size_t task) {
+    if (task == 0) survey = survey_code(*program->fork(), sources.unparsed);
+    if (task == 1) uses = torch_uses(*program);
   });
   const auto is_enabled = [&](const finding::Rule& rule) { return selection.is_enabled(rule); };
   auto diagnostics = rules::run_checks(*program, is_enabled);
-  Survey survey = surveyed.get();
+  code.finish();
+  survey.append(files.finish());
+  check_launch_options(*program, discovery, survey.findings);
+  const finding::OwnCode own(*program, paths);
   std::vector<Finding> in_code = check_texts(*program, discovery, is_enabled);
   for (rules::Diagnostic& diagnostic : diagnostics)
     in_code.push_back(std::move(diagnostic.finding));

@@ -13,7 +13,6 @@
 #include "project/text_file.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
-#include "support/parallel.hpp"
 #include "support/text.hpp"
 
 namespace tpuport::audit {
@@ -139,6 +138,12 @@ void add_ignored(const fs::path& top, std::vector<project::File>& files, Survey&
   }
 }
 
+std::vector<project::File> ignored_files(const project::Discovery& discovery, Survey& survey) {
+  std::vector<project::File> files;
+  for (const fs::path& path : discovery.ignored) add_ignored(path, files, survey);
+  return files;
+}
+
 }  // namespace
 
 void Survey::append(Survey other) {
@@ -147,19 +152,18 @@ void Survey::append(Survey other) {
   move_all(other.skipped, skipped);
 }
 
-Survey survey_files(const project::Discovery& discovery) {
-  Survey whole;
-  std::vector<project::File> ignored;
-  for (const fs::path& path : discovery.ignored) add_ignored(path, ignored, whole);
+FileSurvey::FileSurvey(const project::Discovery& discovery)
+    : ignored_(ignored_files(discovery, whole_)),
+      parts_(discovery.files.size() + ignored_.size()),
+      work_(parts_.size(), [this, &files = discovery.files](std::size_t i) {
+        parts_[i] = i < files.size() ? survey_file(files[i], false)
+                                     : survey_file(ignored_[i - files.size()], true);
+      }) {}
 
-  const std::size_t counted = discovery.files.size();
-  std::vector<Survey> parts(counted + ignored.size());
-  support::parallel_for(parts.size(), [&](std::size_t i) {
-    parts[i] = i < counted ? survey_file(discovery.files[i], false)
-                           : survey_file(ignored[i - counted], true);
-  });
-  for (Survey& part : parts) whole.append(std::move(part));
-  return whole;
+Survey FileSurvey::finish() {
+  work_.finish();
+  for (Survey& part : parts_) whole_.append(std::move(part));
+  return std::move(whole_);
 }
 
 Survey survey_cells(const TextInput& input, FileKind kind) {

@@ -7,6 +7,7 @@
 #include "audit/technology_use.hpp"
 #include "finding/text_input.hpp"
 #include "project/files.hpp"
+#include "support/parallel.hpp"
 
 namespace tpuport::audit {
 
@@ -20,10 +21,22 @@ struct Survey {
   void append(Survey other);
 };
 
-/// On all cores. Files that .gitignore leaves out are only screened for secrets.
-Survey survey_files(const project::Discovery& discovery);
+/// Reads the files while other work leaves cores free. Those that .gitignore leaves out are only
+/// screened for secrets.
+class FileSurvey {
+ public:
+  explicit FileSurvey(const project::Discovery& discovery);
 
-/// Text of a notebook, which `survey_files` only screens.
+  Survey finish();
+
+ private:
+  Survey whole_;
+  std::vector<project::File> ignored_;
+  std::vector<Survey> parts_;
+  support::SpareWork work_;
+};
+
+/// Text of a notebook, which `FileSurvey` only screens.
 Survey survey_cells(const TextInput& input, project::FileKind kind);
 
 /// Python that does not parse still tells its workload by its imports.

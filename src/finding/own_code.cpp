@@ -56,7 +56,15 @@ bool lies_among_tests(const fs::path& path, const fs::path& root) {
 OwnCode::OwnCode(const program::Sources& sources, std::span<const fs::path> paths)
     : root_(sources.root), named_(paths) {
   find_tests(sources.files);
-  find_imported(sources.files);
+  if (const auto own = own_among(sources.files); own.size() < sources.files.size())
+    find_imported(own, program::Imports(sources.files, root_));
+}
+
+OwnCode::OwnCode(const program::Program& program, std::span<const fs::path> paths)
+    : root_(program.root()), named_(paths) {
+  find_tests(program.files());
+  if (const auto own = own_among(program.files()); own.size() < program.files().size())
+    find_imported(own, program.imports());
 }
 
 void OwnCode::find_tests(const program::Files& files) {
@@ -69,13 +77,15 @@ void OwnCode::find_tests(const program::Files& files) {
   }
 }
 
-void OwnCode::find_imported(const program::Files& files) {
+program::FileSet OwnCode::own_among(const program::Files& files) const {
   program::FileSet own;
   for (const auto& file : files) {
     if (!part_holding(file->stored_at())) own.insert(file.get());
   }
-  if (own.size() == files.size()) return;
-  const program::Imports imports(files, root_);
+  return own;
+}
+
+void OwnCode::find_imported(const program::FileSet& own, const program::Imports& imports) {
   program::FileSet reached = own;
   // Importing `a.b` also runs `a/__init__.py`, which may import more.
   for (std::size_t before = 0; before != reached.size();) {

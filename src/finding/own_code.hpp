@@ -11,6 +11,7 @@
 
 #include "finding/finding.hpp"
 #include "program/load.hpp"
+#include "program/program.hpp"
 #include "project/named_paths.hpp"
 
 namespace tpuport::finding {
@@ -20,6 +21,7 @@ namespace tpuport::finding {
 class OwnCode {
  public:
   OwnCode(const program::Sources& sources, std::span<const std::filesystem::path> paths);
+  OwnCode(const program::Program& program, std::span<const std::filesystem::path> paths);
 
   [[nodiscard]] bool holds(const std::filesystem::path& file) const;
 
@@ -37,7 +39,8 @@ class OwnCode {
   [[nodiscard]] std::optional<Part> part_holding(const std::string& file) const;
   [[nodiscard]] bool is_repository(const std::string& folder) const;
   void find_tests(const program::Files& files);
-  void find_imported(const program::Files& files);
+  [[nodiscard]] program::FileSet own_among(const program::Files& files) const;
+  void find_imported(const program::FileSet& own, const program::Imports& imports);
 
   std::filesystem::path root_;
   project::NamedPaths named_;

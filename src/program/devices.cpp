@@ -4,7 +4,6 @@
 
 #include "program/calls.hpp"
 #include "program/flow.hpp"
-#include "program/jax_files.hpp"
 #include "program/library.hpp"
 #include "program/program.hpp"
 #include "program/references.hpp"
@@ -195,7 +194,8 @@ void Devices::find_files() {
     if (choices[i] == Choice::callers) followers.insert(&program_.file_of(*destinations_[i]));
   }
   const Imports& imports = program_.imports();
-  for (const File* file : find_jax_files(program_).all) seeds.erase(file);
+  jax_files_ = search_for_jax_files(program_);
+  for (const File* file : jax_files_.all) seeds.erase(file);
   leading_files_ = imports.with_importers(std::move(seeds));
   leading_files_.merge(followers);
   files_ = imports.with_imports(leading_files_);

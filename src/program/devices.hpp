@@ -6,6 +6,7 @@
 
 #include "program/cuda_conditions.hpp"
 #include "program/imports.hpp"
+#include "program/jax_files.hpp"
 
 namespace tpuport::program {
 
@@ -31,6 +32,7 @@ class Devices {
   /// The reads of a configuration whose value is used as a device.
   [[nodiscard]] const std::vector<const ast::Expr*>& settings() const { return settings_; }
   [[nodiscard]] const std::vector<CudaTest>& tests() const { return tests_; }
+  [[nodiscard]] const JaxFiles& jax_files() const { return jax_files_; }
 
   [[nodiscard]] bool is_device(const ast::Expr& expression) const;
   /// Whether a test that asks for NVIDIA hardware itself keeps XLA from reaching `node`.
@@ -62,6 +64,7 @@ class Devices {
   std::unordered_set<const ast::Node*> origins_;
   std::vector<CudaTest> tests_;
   std::unordered_set<const ast::Node*> cuda_only_;
+  JaxFiles jax_files_;
   FileSet leading_files_;
   FileSet files_;
 };

@@ -1,5 +1,6 @@
 #include "program/jax_files.hpp"
 
+#include "program/devices.hpp"
 #include "program/program.hpp"
 #include "program/references.hpp"
 
@@ -19,6 +20,10 @@ FileSet leading_to(const Program& program, Words packages) {
 }  // namespace
 
 JaxFiles find_jax_files(const Program& program) {
+  return program.devices().jax_files();
+}
+
+JaxFiles search_for_jax_files(const Program& program) {
   JaxFiles files{.all = leading_to(program, {"jax", "flax", "optax", "equinox", "haiku", "numpyro",
                                              "blackjax", "diffrax"}),
                  .keras = leading_to(

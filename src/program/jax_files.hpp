@@ -16,6 +16,8 @@ struct JaxFiles {
 };
 
 /// A file that leads to a PyTorch model is left out. One that only borrows its loaders is not.
+JaxFiles search_for_jax_files(const Program& program);
+/// The same, as the program remembers it.
 JaxFiles find_jax_files(const Program& program);
 
 }  // namespace tpuport::program

@@ -16,6 +16,8 @@ namespace tpuport::program {
 namespace {
 
 constexpr std::size_t kMaxSlices = 16;
+/// Fewer questions than this take less time than starting a thread.
+constexpr std::size_t kFewNodes = 100;
 
 std::string_view folder_of(const File& file) {
   const std::string_view path = file.path().native();
@@ -90,11 +92,13 @@ std::vector<const Program*> Program::slices() const {
 void Program::in_slices(const std::vector<const ast::Node*>& nodes,
                         const std::function<void(const Program&, std::size_t)>& work) const {
   const std::vector<const Program*> all = slices();
-  support::parallel_for(all.size(), [&](std::size_t number) {
+  const auto work_in = [&](std::size_t number) {
     for (std::size_t i = 0; i < nodes.size(); ++i) {
       if (&slice_of(*nodes[i]) == all[number]) work(*all[number], i);
     }
-  });
+  };
+  support::parallel_for(all.size(), work_in,
+                        nodes.size() < kFewNodes ? 1 : support::thread_count());
 }
 
 void Program::infer(const std::vector<const ast::Expr*>& expressions) const {

@@ -158,14 +158,12 @@ bool may_be_same_object(const Program& program, const Value& one, const Value& o
 Uses uses_of_attribute(const Program& program, const ast::Attribute& store) {
   const Value owner = program.value(*store.value);
   const File& home = program.file_of(store);
-  Uses uses;
-  for (const auto* access : program.index().named<ast::Attribute>(store.attr)) {
-    if (is_read(*access) && program.imports().connected(home, program.file_of(*access)) &&
-        may_be_same_object(program, owner, program.value(*access->value))) {
-      uses.push_back(access);
-    }
-  }
-  return uses;
+  const auto may_read_it = [&](const Program& slice, const ast::Attribute& access) {
+    return is_read(access) && slice.imports().connected(home, slice.file_of(access)) &&
+           may_be_same_object(slice, owner, slice.value(*access.value));
+  };
+  const auto uses = program.filter(program.index().named<ast::Attribute>(store.attr), may_read_it);
+  return {uses.begin(), uses.end()};
 }
 
 Uses references_to(const Program& program, Words dotted_names) {

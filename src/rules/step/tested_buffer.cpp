@@ -50,7 +50,7 @@ bool is_only_tested(const Program& program, const ast::Expr& operand) {
 bool is_tested_buffer(const Program& program, const ast::Attribute& access) {
   if (!is_only_tested(program, access)) return false;
   const ast::Parameter* self = as_self(program, *access.value);
-  if (self == nullptr || !program.loops().is_in_model(access)) return false;
+  if (self == nullptr) return false;
   return std::ranges::any_of(program.file_of(access).all<ast::Call>(*class_of(self->parent)),
                              [&](const ast::Call* call) {
                                return method_name(*call) == "register_buffer" &&
@@ -60,6 +60,7 @@ bool is_tested_buffer(const Program& program, const ast::Attribute& access) {
 
 void run(Context& context) {
   for (const auto* buffer : hot_nodes<ast::Attribute>(context.program(), is_tested_buffer)) {
+    if (!context.program().loops().is_in_model(*buffer)) continue;
     context.report(
         *buffer,
         fmt::format("the test of {} reads the device in every pass", context.quote(*buffer)),

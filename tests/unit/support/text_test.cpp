@@ -51,5 +51,20 @@ TEST(Parallel, VisitsEachIndexOnceAndPassesErrorsOn) {
       parallel_for(9, [](std::size_t) { throw std::range_error(""); }, 4), std::range_error);
 }
 
+TEST(SpareWork, MakesEveryCallOnceWhileOtherLoopsRun) {
+  std::vector<int> visits(500);
+  SpareWork spare(visits.size(), [&](std::size_t i) { ++visits[i]; });
+  for (int round = 0; round < 20; ++round) parallel_for(8, [](std::size_t) {}, 8);
+  spare.finish();
+  EXPECT_THAT(visits, testing::Each(1));
+}
+
+TEST(SpareWork, ThrowsAFailureOnlyWhenItIsFinished) {
+  const auto fail = [](std::size_t) { throw std::range_error(""); };
+  EXPECT_NO_THROW(SpareWork(9, fail));
+  SpareWork spare(9, fail);
+  EXPECT_THROW(spare.finish(), std::range_error);
+}
+
 }  // namespace
 }  // namespace tpuport::support

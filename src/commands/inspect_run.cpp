@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <atomic>
+#include <fstream>
 #include <utility>
 
 #include "cloud/batch/batch_driver.hpp"
@@ -61,15 +62,37 @@ bool pull(const cloud::Record& record, const cloud::Mirror& top, std::size_t wor
   return false;
 }
 
-/// Of the copies here, the longest.
-std::string stored_log(const cloud::Record& record, std::size_t machine, std::size_t worker) {
-  std::string longest;
+/// Of the copies here, the longest; none if there is no text.
+std::optional<fs::path> stored_log(const cloud::Record& record, std::size_t machine,
+                                   std::size_t worker) {
+  std::optional<fs::path> longest;
   for (const cloud::Mirror& mirror :
        {cloud::mirror_of(record).of_worker(worker), preview_of(record).of_worker(worker)}) {
-    if (fs::exists(mirror.log(machine)) && fs::file_size(mirror.log(machine)) > longest.size())
-      longest = support::read_file(mirror.log(machine));
+    const fs::path log = mirror.log(machine);
+    if (fs::exists(log) && fs::file_size(log) > (longest ? fs::file_size(*longest) : 0))
+      longest = log;
   }
   return longest;
+}
+
+/// Some whole lines at a time, since a log may have gigabytes. Gives the number of bytes.
+std::size_t show_file(const fs::path& path, const cloud::Observer& observer) {
+  constexpr std::size_t kPieceBytes = std::size_t{64} * 1024;
+  std::ifstream file(path, std::ios::binary);
+  std::size_t shown = 0;
+  std::string piece;
+  for (std::string line; std::getline(file, line);) {
+    piece.append(line).append(file.eof() ? "" : "\n");
+    if (piece.size() < kPieceBytes) continue;
+    observer.log(piece);
+    shown += std::exchange(piece, {}).size();
+  }
+  if (!file.eof()) {
+    throw support::Error(fmt::format("cannot read {}", support::display_path(path)),
+                         "Check its permissions.");
+  }
+  observer.log(piece);
+  return shown + piece.size();
 }
 
 RunResult fetch_run(const cloud::Record& record, const cloud::Observer& observer) {
@@ -108,9 +131,8 @@ cloud::Record logs(const std::optional<std::string>& name, int worker, bool foll
   const std::size_t last = record.is_batch() ? record.batch.attempts : record.machines.size();
   std::size_t shown = 0;
   for (std::size_t machine = 1; machine <= last; ++machine) {
-    const std::string text = stored_log(record, machine, index);
-    observer.log(text);
-    shown = text.size();
+    const auto log = stored_log(record, machine, index);
+    shown = log ? show_file(*log, observer) : 0;
   }
   if (!record.has_job()) return record;
 

@@ -176,12 +176,13 @@ void join_latest_two(const fs::path& root) {
   const JournalEntry later = std::move(journal.entries().back());
   journal.entries().pop_back();
   std::vector<JournalFile>& files = journal.entries().back().files;
+  std::map<std::string, std::size_t> places;
+  for (std::size_t i = 0; i < files.size(); ++i) places.emplace(files[i].path, i);
   for (const JournalFile& file : later.files) {
-    const auto earlier = std::ranges::find(files, file.path, &JournalFile::path);
-    if (earlier == files.end()) {
+    if (const auto [place, is_new] = places.emplace(file.path, files.size()); is_new) {
       files.push_back(file);
     } else {
-      earlier->after = file.after;
+      files[place->second].after = file.after;
     }
   }
   journal.save();

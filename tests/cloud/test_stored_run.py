@@ -31,3 +31,15 @@ def test_a_stored_run_goes_on_with_its_code_and_checkpoint(release, rig, counter
     for part in ("order", "job"):
         assert stored[part].items() <= rewritten[part].items()
     assert stored["machines"][0].items() <= rewritten["machines"][0].items()
+
+
+@pytest.mark.parametrize("end", ["", "\n"])
+def test_a_long_stored_log_is_shown_whole(end, tpuport, tmp_path):
+    (stored,) = shutil.copytree(RELEASES[-1] / "runs", tmp_path / "state/runs").iterdir()
+    text = "".join(f"step {step}: é\n\n" for step in range(30_000)) + "x" * 100_000 + end
+    (stored / "output/logs/1.txt").write_text(text)
+    nothing = {"PATH": str(tmp_path / "none"), "TPUPORT_STATE_DIR": str(tmp_path / "state")}
+
+    code, document = tpuport.json("logs", env=nothing)
+
+    assert (code, document["log"]) == (0, text)

@@ -222,15 +222,20 @@ class Driver {
     provisioner_.mark_gone(now());
   }
 
-  [[nodiscard]] std::string log_of(std::size_t worker) const {
-    const fs::path path = mirror_.of_worker(worker).log(record_.machines.size());
-    return fs::exists(path) ? support::read_file(path) : "";
+  [[nodiscard]] fs::path log_of(std::size_t worker) const {
+    return mirror_.of_worker(worker).log(record_.machines.size());
+  }
+
+  [[nodiscard]] std::size_t size_of_log(std::size_t worker) const {
+    return fs::exists(log_of(worker)) ? fs::file_size(log_of(worker)) : 0;
   }
 
   /// Only the first worker's log is streamed, and a machine may delete itself before all of it is.
   void show_end_of_log(std::size_t streamed) const {
     const std::size_t worker = record_.outcome.worker.value_or(0);
-    const std::string log = log_of(worker).erase(0, worker == 0 ? streamed : 0);
+    const std::size_t shown = worker == 0 ? streamed : 0;
+    if (size_of_log(worker) <= shown) return;
+    const std::string log = support::read_file(log_of(worker)).erase(0, shown);
     const auto lines = support::split_lines(log);
     const std::string prefix = worker == 0 ? "" : fmt::format("[worker {}] ", worker);
     for (const auto line : std::span(lines).last(std::min(lines.size(), kLinesOfFailure)))
@@ -247,7 +252,7 @@ class Driver {
     } catch (const support::Error&) {
       undeleted = std::current_exception();
     }
-    const std::size_t streamed = log_of(0).size();
+    const std::size_t streamed = size_of_log(0);
     if (!record_.bucket.empty() && record_.has_work() && goal_ != Goal::discard)
       with_retries([&] { download_bucket(record_, mirror_); });
     if (record_.outcome.ending == "failed") show_end_of_log(streamed);

@@ -36,7 +36,7 @@ envs: $(XLA)/.ready .venvs/jax/.ready .venvs/jax-only/.ready ## The environments
 
 bench: build envs $(OVERLAYS) .venvs/torch-tpu/.ready $(TOOLS)/.ready ## The speed of the commands, ported steps and checkpoints; a port of every package; the sweeps
 	$(XLA)/bin/python bench/speed.py
-	PYTHONPATH=tests $(XLA)/bin/python bench/scaling.py
+	PYTHONPATH=tests TPU_SKIP_MDS_QUERY=1 scripts/offline.sh $(XLA)/bin/python bench/scaling.py
 	PJRT_DEVICE=CPU TPU_SKIP_MDS_QUERY=1 scripts/offline.sh $(XLA)/bin/python bench/waiting.py $(if $(PROJECT),--project $(PROJECT) --runs 0)
 	PJRT_DEVICE=CPU TPU_SKIP_MDS_QUERY=1 PYTHONPATH=tests scripts/offline.sh $(XLA)/bin/python bench/steps.py
 	TPU_SKIP_MDS_QUERY=1 scripts/offline.sh $(XLA)/bin/python bench/host_time/compare.py

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 class Cost(NamedTuple):
     seconds: float
+    processor_seconds: float
     megabytes: float
 
 
@@ -24,7 +25,8 @@ def cost_of(command: list[str], folder: Path) -> Cost:
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode not in (0, 1):
         raise SystemExit(f"{command[0]} ended with {process.returncode}")
-    return Cost(time.perf_counter() - start, usage.ru_maxrss / 1024)
+    seconds = time.perf_counter() - start
+    return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
 
 def copy_sources(sources: list[Path], package: Path, folder: Path) -> int:
@@ -62,10 +64,14 @@ def main() -> None:
 
     costs = [Cost(*map(statistics.median, zip(*runs))) for runs in zip(*rounds)]
     for name, cost in zip(jobs, costs):
-        print(f"{name:15} {cost.seconds:6.2f} s {cost.megabytes:6.0f} MB")
+        print(
+            f"{name:15} {cost.seconds:6.2f} s {cost.processor_seconds:6.2f} s of the processor "
+            f"{cost.megabytes:6.0f} MB"
+        )
     of_ruff, of_whole, of_tenth = costs
     print(
-        f"{lines:,} lines: audit takes {of_whole.seconds / of_ruff.seconds:.2f} times ruff's time"
+        f"{lines:,} lines: audit takes {of_whole.seconds / of_ruff.seconds:.2f} times ruff's time, "
+        f"and {of_whole.processor_seconds / of_ruff.processor_seconds:.2f} times its processor time"
     )
     print(
         f"{lines / fewer_lines:.1f} times the code: "

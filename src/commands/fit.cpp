@@ -13,6 +13,7 @@
 #include "env/interpreter.hpp"
 #include "env/libtpu.hpp"
 #include "fit/advice.hpp"
+#include "fit/host_time.hpp"
 #include "fit/job_chips.hpp"
 #include "fit/search.hpp"
 #include "fit/sizing.hpp"
@@ -169,7 +170,7 @@ class Session {
     if (options_.search) {
       for (fit::ChipFit& chip : fits) chip = searched(chip, start);
     } else if (options_.time) {
-      add_times(fits, first);
+      add_times(fits, start);
     }
     result.chips.insert(result.chips.end(), fits.begin(), fits.end());
   }
@@ -179,9 +180,30 @@ class Session {
                      : fit::size_by_estimate(steps, slices);
   }
 
-  void add_times(std::span<fit::ChipFit> fits, const fit::Capture& steps) {
-    if (compiler_) return fit::estimate_times(fits, steps, *compiler_, prices_, how_.progress);
-    for (fit::ChipFit& chip : fits) chip.why_no_time = "only the TPU compiler can count its cycles";
+  void add_times(std::span<fit::ChipFit> fits, int value) {
+    const fit::Capture& steps = capture(value, fits.front().slice());
+    if (compiler_) fit::estimate_times(fits, steps, *compiler_, prices_, how_.progress);
+    for (fit::ChipFit& chip : fits) {
+      if (!compiler_) chip.why_no_time = "only the TPU compiler can count its cycles";
+      // JAX traces a step only once, and a slice has no time to compare with.
+      if (runs(chip.verdict) && chip.chip_count == 1 && script_.stack != env::Stack::jax)
+        add_host_time(chip, steps, value);
+    }
+  }
+
+  void add_host_time(fit::ChipFit& chip, const fit::Capture& steps, int value) {
+    if (!steps.trains()) {
+      chip.why_no_host_time = "it is measured only for a script that trains";
+      return;
+    }
+    const std::pair key(value, chip.slice().devices());
+    if (!host_times_.contains(key))
+      host_times_[key] = fit::measure_host(script_for(value, chip.slice()), chip, how_);
+    if (const auto& measured = host_times_[key]) {
+      chip.host_seconds = *measured;
+    } else {
+      chip.why_no_host_time = measured.error();
+    }
   }
 
   void advise(fit::ChipFit& chip, int start, const fit::Result& result) {
@@ -194,14 +216,19 @@ class Session {
   }
 
   /// With this value of the searched flag, if there is one.
-  const fit::Capture& capture(int value, const fit::Slice& slice) {
-    const std::pair key(value, slice.devices());
-    if (const auto found = captures_.find(key); found != captures_.end()) return found->second;
+  [[nodiscard]] verify::ScriptLine script_for(int value, const fit::Slice& slice) const {
     verify::ScriptLine script = script_;
     script.chips = slice.devices();
     if (script.takes_every_chip) script.set_ranks(script.chips);
     if (options_.search)
       script.arguments = fit::with_flag(script.arguments, *options_.search, value);
+    return script;
+  }
+
+  const fit::Capture& capture(int value, const fit::Slice& slice) {
+    const std::pair key(value, slice.devices());
+    if (const auto found = captures_.find(key); found != captures_.end()) return found->second;
+    const verify::ScriptLine script = script_for(value, slice);
     how_.progress(
         fmt::format("capturing the steps of {}{}{}", script.target,
                     options_.search ? fmt::format(" with {} {}", *options_.search, value) : "",
@@ -227,7 +254,7 @@ class Session {
     fit::Search search = fit::search(start, at_start.chip->usable_bytes_per_device(), attempt);
     auto [value, result] = search.largest > 0 ? *fits.find(search.largest) : *fits.begin();
     result.search = std::move(search);
-    if (options_.time) add_times({&result, 1}, capture(value, slice));
+    if (options_.time) add_times({&result, 1}, value);
     return result;
   }
 
@@ -237,6 +264,7 @@ class Session {
   std::optional<fit::Compiler> compiler_;
   fit::Prices prices_;
   std::map<std::pair<int, int>, fit::Capture> captures_;
+  std::map<std::pair<int, int>, std::expected<double, std::string>> host_times_;
 };
 
 }  // namespace

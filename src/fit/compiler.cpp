@@ -136,13 +136,13 @@ std::map<std::string, std::optional<std::string>> environment(const fs::path& fo
   };
 }
 
+}  // namespace
+
 std::int64_t memory_of_machine() {
   std::int64_t limit = 0;
   const std::int64_t physical = std::int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
   return std::ifstream("/sys/fs/cgroup/memory.max") >> limit ? std::min(limit, physical) : physical;
 }
-
-}  // namespace
 
 Compiler::Compiler(fs::path library, Clock::time_point deadline)
     : library_(std::move(library)),

@@ -41,6 +41,9 @@ struct Compilation {
   double bytes_accessed = 0;
 };
 
+/// In bytes, within a container's limit.
+std::int64_t memory_of_machine();
+
 /// Runs libtpu in child processes, from any thread, and keeps its answers in the cache.
 class Compiler {
  public:

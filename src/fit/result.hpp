@@ -124,11 +124,19 @@ struct ChipFit {
   double flops = 0;
   std::optional<StepTime> time;
   std::string why_no_time;
+  /// The processor time that the host needs for a step, as measured on this machine.
+  std::optional<double> host_seconds;
+  std::string why_no_host_time;
   std::optional<Search> search;
 
   /// How long those take at the chip's peak rate.
   [[nodiscard]] double flops_seconds() const {
     return flops * chip->devices / (chip->bf16_teraflops * 1e12);
+  }
+  /// "host" or "chip": the two work side by side, so the slower sets the pace. Empty if unknown.
+  [[nodiscard]] std::string_view limited_by() const {
+    if (!time || !host_seconds) return "";
+    return *host_seconds > time->seconds ? "host" : "chip";
   }
   [[nodiscard]] Slice slice() const { return {chip, chip_count}; }
   [[nodiscard]] std::string name() const { return slice().short_name(); }

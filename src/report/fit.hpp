@@ -19,6 +19,8 @@ std::string dollars_text(double dollars);
 std::string range_text(std::int64_t top, std::int64_t uncertain);
 /// What the verdicts of an estimate rest on, and a step's arithmetic, as sentences.
 std::vector<std::string> estimate_notes(const fit::Result& result);
+/// The host's time for a step, and whether it or the chip limits, as sentences.
+std::vector<std::string> host_notes(const fit::Result& result);
 std::string verdict_cell(fit::Verdict verdict, support::Painter paint);
 
 /// The table of chips; then the graphs, buffers, refusals, advice, times and notes.

@@ -96,6 +96,9 @@ Json describe(const fit::ChipFit& chip) {
       {"advice", chip.advice},
       {"time", chip.time ? describe(*chip.time) : Json()},
       {"why_no_time", or_null(chip.why_no_time)},
+      {"host_seconds", chip.host_seconds ? Json(*chip.host_seconds) : Json()},
+      {"why_no_host_time", or_null(chip.why_no_host_time)},
+      {"limited_by", or_null(std::string(chip.limited_by()))},
       {"search", chip.search ? describe(*chip.search) : Json()},
   };
 }

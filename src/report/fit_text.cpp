@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <map>
 
 #include "fit/advice.hpp"
@@ -153,9 +154,16 @@ std::string cost_cell(const fit::StepTime& time, fit::Provisioning model) {
   return cost == time.costs.end() ? "-" : dollars_text(cost->per_thousand_steps);
 }
 
+std::string milliseconds(double seconds) {
+  return fmt::format("{:.{}f} ms", 1000 * seconds, seconds < 0.01 ? 3 : 1);
+}
+
 std::string time_table(const fit::Result& result, Painter paint) {
-  std::vector<Column> columns = {
-      {"slice"}, {"step", Align::right}, {"bound by"}, {"of peak FLOP/s", Align::right}};
+  std::vector<Column> columns = {{"slice"},
+                                 {"step", Align::right},
+                                 {"host", Align::right},
+                                 {"bound by"},
+                                 {"of peak FLOP/s", Align::right}};
   for (const fit::Provisioning model : fit::kProvisioningModels)
     columns.push_back({std::string(provisioning_name(model)), Align::right});
   columns.push_back({"prices"});
@@ -163,11 +171,11 @@ std::string time_table(const fit::Result& result, Painter paint) {
   for (const ChipFit& chip : result.chips) {
     if (!chip.time) continue;
     const fit::StepTime& time = *chip.time;
-    Row& row = rows.emplace_back(
-        Row{smallest_slice(*chip.chip).name(),
-            fmt::format("{:.{}f} ms", 1000 * time.seconds, time.seconds < 0.01 ? 3 : 1),
-            std::string(time.bound()),
-            fmt::format("{:.0f}%", 100 * time.compute_seconds / time.seconds)});
+    Row& row =
+        rows.emplace_back(Row{smallest_slice(*chip.chip).name(), milliseconds(time.seconds),
+                              chip.host_seconds ? milliseconds(*chip.host_seconds) : "-",
+                              std::string(chip.limited_by() == "host" ? "host" : time.bound()),
+                              fmt::format("{:.0f}%", 100 * time.compute_seconds / time.seconds)});
     std::vector<std::string> sources;
     for (const fit::Provisioning model : fit::kProvisioningModels)
       row.push_back(cost_cell(time, model));
@@ -177,7 +185,7 @@ std::string time_table(const fit::Result& result, Painter paint) {
     row.push_back(printable(fmt::to_string(fmt::join(sources, "; "))));
   }
   if (rows.empty()) return "";
-  return section("Estimated time on one device without the host's work, and cost of 1,000 steps",
+  return section("Estimated time on one device, and cost of 1,000 steps if the host keeps up",
                  table(columns, rows, paint), paint);
 }
 
@@ -207,6 +215,7 @@ std::vector<std::string> notes(const fit::Result& result) {
       notes.push_back(fmt::format("A {} chip is {} devices; the figures are for one.",
                                   chip.chip->name, chip.chip->devices));
   }
+  std::ranges::copy(host_notes(result), std::back_inserter(notes));
   if (std::ranges::count(result.chips, fit::Verdict::tight, &ChipFit::verdict) > 0) {
     notes.emplace_back(
         "Tight means that the compiler computes some values twice to make room, which costs time.");
@@ -230,6 +239,29 @@ std::string dollars_text(double dollars) {
 std::string range_text(std::int64_t top, std::int64_t uncertain) {
   return uncertain == 0 ? size_text(top)
                         : fmt::format("{} to {}", size_text(top - uncertain), size_text(top));
+}
+
+std::vector<std::string> host_notes(const fit::Result& result) {
+  std::vector<std::string> notes;
+  const auto add = [&](std::string note) {
+    if (std::ranges::count(notes, note) == 0) notes.push_back(std::move(note));
+  };
+  for (const ChipFit& chip : result.chips) {
+    if (!chip.why_no_host_time.empty())
+      add(fmt::format("The host's time is not given: {}.", chip.why_no_host_time));
+    if (!chip.host_seconds) continue;
+    add(fmt::format("The host needs {} for a step, as measured on this machine's processor.",
+                    milliseconds(*chip.host_seconds)));
+    if (!chip.time) continue;
+    const double ratio = *chip.host_seconds / chip.time->seconds;
+    add(chip.limited_by() == "host"
+            ? fmt::format("On a {}, the host limits the speed: a step takes and costs about {:.1f} "
+                          "times the estimate. A larger batch would keep the chip busier.",
+                          chip.name(), ratio)
+            : fmt::format("On a {}, the chip limits the speed, and the host keeps up with it.",
+                          chip.name()));
+  }
+  return notes;
 }
 
 std::vector<std::string> estimate_notes(const fit::Result& result) {

@@ -74,7 +74,7 @@ Html review_memory(const fit::Result& sizing) {
 
 Html review_cost(const fit::Result& sizing) {
   Html rows;
-  std::vector<std::string> remarks;
+  std::vector<std::string> remarks = host_notes(sizing);
   for (const ChipFit& chip : sizing.chips) {
     if (!chip.why_no_time.empty()) {
       remarks.push_back(fmt::format("No time for {}: {}.", chip.name(), chip.why_no_time));

@@ -63,6 +63,36 @@ def test_a_range_around_the_chip_s_memory_is_unknown(estimate):
     assert chip["step_flops"] == pytest.approx(2 * 2 * 1800 * 1024**3)
 
 
+def test_the_host_s_time_covers_every_pass_of_a_step(estimate):
+    """Each pass spends a known amount of processor time, however busy the machine is."""
+    source = """\
+        import time, torch, torch_xla
+        model = torch.nn.Linear(2, 2).to("xla")
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        def spend(seconds):
+            end = time.thread_time() + seconds
+            while time.thread_time() < end:
+                pass
+        for step in range(12):
+            spend(0.05)
+            model(torch.ones(2, device="xla")).sum().backward()
+            spend(0.05)
+            model(torch.ones(3, 2, device="xla")).sum().backward()
+            optimizer.step()
+            optimizer.zero_grad()
+            torch_xla.sync()
+        """
+    _, chips = estimate(source, "--time", "train.py")
+    assert 0.1 < chips["v5e"]["host_seconds"] == chips["v6e"]["host_seconds"] < 1
+    assert chips["v5e"]["limited_by"] is None
+
+
+def test_steps_that_are_too_large_for_this_machine_are_not_timed(estimate):
+    _, chips = estimate(TORCH, "--chip", "v5p", "--time", "train.py", 8192, 8192)
+    assert chips["v5p"]["host_seconds"] is None
+    assert "too large" in chips["v5p"]["why_no_host_time"]
+
+
 def test_a_search_gives_the_last_value_whose_whole_range_fits(estimate):
     code, chips = estimate(
         JAX, "--chip", "v5e", "--search=--thousands", "train.py", "--thousands", 1024

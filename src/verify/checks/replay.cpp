@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "verify/checks.hpp"
+#include "verify/trace/host_time.hpp"
 
 namespace tpuport::verify {
 
@@ -67,23 +68,16 @@ void compare_losses(const RunSet& run_set, Result& result) {
   result.proved.emplace_back("the losses are the same when the model is replayed");
 }
 
-/// From the passes in which nothing was compiled.
 std::optional<HostWork> measure(const Trace& trace) {
-  std::vector<double> times;
-  const Event* earlier = nullptr;
-  for (const Event& pass : trace.all(Kind::host_time)) {
-    if (earlier != nullptr && earlier->count == pass.count) times.push_back(pass.value);
-    earlier = &pass;
-  }
+  const std::optional<double> seconds = host_seconds_per_pass(trace);
   std::vector<const Event*> counts;
   for (const Event& event : trace.all(Kind::replayed)) counts.push_back(&event);
-  if (times.empty() || counts.size() < 2) return std::nullopt;
-  std::ranges::sort(times);
+  if (!seconds || counts.size() < 2) return std::nullopt;
   const Event& first = *counts.front();
   const Event& last = *counts.back();
   const int passes = static_cast<int>(counts.size()) - 1;
   const int traced = (last.unused - first.unused) / passes;
-  return HostWork{.seconds = times[times.size() / 2],
+  return HostWork{.seconds = *seconds,
                   .replayed = (last.count - first.count) / passes,
                   .traced = traced,
                   .cause = traced > 0 ? last.text : ""};

@@ -51,7 +51,8 @@ class _Steps(Listener):
         index, xla = self._activity.backwards - 1, sys.modules["_XLAC"]
         compiles = xla._xla_counter_value("UncachedCompile") or 0
         self._trace.emit("host_time", at=at, id=index, value=seconds, count=compiles)
-        if (models := _runtime("models").installed()) is not None:
+        runtime = _runtime("models")
+        if runtime is not None and (models := runtime.installed()) is not None:
             cause = next((cause for cause, _ in models.counts.traced.most_common(1)), "")
             traced = models.counts.total - models.counts.replayed
             self._trace.emit("replayed", count=models.counts.replayed, unused=traced, text=cause)

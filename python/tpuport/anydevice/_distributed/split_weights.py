@@ -35,7 +35,7 @@ class Weights:
         around(nn.Module, "_apply")(self._move)
         after_backward(self._split_gradients)
         around(Optimizer, "load_state_dict")(self._load_state)
-        register_optimizer_step_post_hook(self._split_state)
+        register_optimizer_step_post_hook(self._after_update)
 
     def take_up(self, model: nn.Module) -> None:
         """For the weights that no move brought here, such as those made on the device."""
@@ -67,7 +67,14 @@ class Weights:
         original(optimizer, state)
         self._split_state(optimizer)
 
-    def _split_state(self, optimizer: Optimizer, *_: Any) -> None:
+    def _after_update(self, optimizer: Optimizer, *_: Any) -> None:
+        """The results of a replayed update have no marks, and only the compiler would add them."""
+        for model in list(self._models.values()):
+            for weight in model.parameters():
+                self.split(weight)
+        self._split_state(optimizer)
+
+    def _split_state(self, optimizer: Optimizer) -> None:
         for weight, state in optimizer.state.items():
             for value in state.values() if isinstance(state, dict) else ():
                 if isinstance(value, Tensor) and value.shape == getattr(weight, "shape", None):

@@ -88,7 +88,12 @@ class _Walk:
             _require(not value.dtype.hasobject)
         elif kind is types.ModuleType:
             self._visit_module(value)
-        elif kind is functools.partial:
+        else:
+            self._visit_code_or_object(value)
+
+    def _visit_code_or_object(self, value: Any) -> None:
+        kind = type(value)
+        if kind is functools.partial:
             _require(known.WRITING_KEYWORDS.isdisjoint(value.keywords))
             self._pending += value.func, value.args, value.keywords
         elif kind in (property, staticmethod):

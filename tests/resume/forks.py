@@ -18,6 +18,8 @@ import traceback
 from dataclasses import dataclass
 from pathlib import Path
 
+ROUND_ALIKE = "--xla_cpu_parallel_codegen_split_count=1"  # as in probe/compiler.py
+
 
 @dataclass
 class Outcome:
@@ -32,7 +34,7 @@ class Forks:
     def __init__(self, python, device, scratch, preloaded=()):
         self._scratch = Path(scratch)
         environment = {**os.environ, "TPUPORT_DEVICE": device, "OMP_NUM_THREADS": "1"}
-        environment["TPUPORT_REPLAY"] = "updates"  # The uninterrupted runs have no folder.
+        environment["XLA_FLAGS"] = f"{environment.get('XLA_FLAGS', '')} {ROUND_ALIKE}".strip()
         self._server = subprocess.Popen(
             [python, __file__, *preloaded],
             stdin=subprocess.PIPE,

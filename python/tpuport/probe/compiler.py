@@ -29,11 +29,21 @@ def _add_on_cpu(flag: str) -> None:
         os.environ["XLA_FLAGS"] = f"{flag} {flags}".strip()
 
 
+def _add_if_known(flag: str) -> None:
+    if all(map(_accepts_flag, _RELEASES_WITH_FLAG)):
+        _add_on_cpu(flag)
+
+
 def hurry(trace: Trace) -> None:
     if _QUICK_COMPILE in os.environ.get("XLA_FLAGS", ""):
         trace.emit("quick_compile")
-    if all(map(_accepts_flag, _RELEASES_WITH_FLAG)):
-        _add_on_cpu(_OLDER_EMITTERS)
+    _add_if_known(_OLDER_EMITTERS)
+
+
+def round_alike() -> None:
+    """XLA:CPU compiles a graph's kernels in groups, and a kernel's group can decide whether it
+    fuses a product with a sum. Any change to the graph, such as a save makes, regroups them."""
+    _add_if_known("--xla_cpu_parallel_codegen_split_count=1")
 
 
 def round_halves() -> None:

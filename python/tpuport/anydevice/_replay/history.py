@@ -1,7 +1,7 @@
 """What earlier steps have decided about replay.
 
 Replayed and traced work may round differently. A checkpoint therefore holds this, so that a resumed
-run with TPUPORT_REPLAY=1 replays just what an uninterrupted one would.
+run replays just what an uninterrupted one would.
 """
 
 from __future__ import annotations

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import gc
 import hashlib
-import os
 import sys
 import threading
 import weakref
@@ -20,7 +19,6 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from .._core.patches import patch
 from .._core.patching import around
-from .._resume import checkpoint_settings
 from . import computations, history, placeholders, recorder
 from .history import Record
 from .pieces import is_result
@@ -52,15 +50,7 @@ _ENTRIES = (
 
 def may_replay(calls: int) -> bool:
     """A module that makes this many calls."""
-    return calls >= 2 * recorder.FEWEST_CALLS and _is_wanted()
-
-
-def _is_wanted() -> bool:
-    """A resumed run must be exact. But a save changes the next graph a little, and XLA may then
-    round a replayed model differently."""
-    choice = os.environ.get("TPUPORT_REPLAY")
-    is_default = not choice and checkpoint_settings.folder() is None
-    return (is_default or choice == "1") and computations.is_allowed()
+    return calls >= 2 * recorder.FEWEST_CALLS and computations.is_allowed()
 
 
 class _Thread(threading.local):
@@ -112,7 +102,7 @@ class Models:
 
     def _may_begin(self) -> bool:
         is_free = recorder.is_plain_context() and self._backend.is_on_main_path()
-        return is_free and _is_wanted()
+        return is_free and computations.is_allowed()
 
     def _survey(self, original: Any, module: nn.Module, args: Any, kwargs: Any) -> Any:
         survey = self._thread.survey = Survey()

@@ -13,7 +13,7 @@ import os
 import signal
 from collections.abc import Callable
 
-from .. import seeds
+from .. import compiler, seeds
 from ..outputs import Outputs
 from ..plan import Attempt, Plan
 from ..trace import Trace
@@ -43,7 +43,6 @@ def _run_attempt(plan: Plan, attempt: Attempt, stem: str, watch: Watch, outputs:
     for stream in (1, 2):
         os.dup2(log, stream)
     os.environ.update(attempt["environment"])
-    os.environ.setdefault("TPUPORT_REPLAY", "updates")  # as with a checkpoint folder
     trace, steps = Trace(f"{stem}.jsonl"), itertools.count(1)
 
     def on_step(digest: str, **more: object) -> None:
@@ -68,6 +67,7 @@ def _run_attempt(plan: Plan, attempt: Attempt, stem: str, watch: Watch, outputs:
 
 
 def run(plan: Plan, trace: Trace) -> None:
+    compiler.round_alike()
     watch, outputs = _watcher(plan), Outputs(plan.folder, *plan.streams)
     for number, attempt in enumerate(plan.attempts, 1):
         child = os.fork()

@@ -338,12 +338,10 @@ def test_a_step_is_one_execution_and_the_second_is_the_last_to_compile(counts):
     assert counts() == (0, 3, 0, [])
 
 
-@pytest.mark.parametrize("choice", ["", "updates", "1"])
-def test_with_checkpoints_a_model_is_replayed_only_on_request(monkeypatch, tmp_path, choice):
+def test_a_run_with_checkpoints_replays_its_model(monkeypatch, tmp_path):
     monkeypatch.setenv("TPUPORT_CHECKPOINT_DIR", str(tmp_path))
-    monkeypatch.setenv("TPUPORT_REPLAY", choice)
     model, x = warmed(Model(), torch.ones(3, 4))
-    assert is_replayed(model(x)) == (choice == "1")
+    assert is_replayed(model(x))
 
 
 def test_a_resumed_run_replays_what_an_uninterrupted_one_does():

@@ -38,7 +38,7 @@ if(CMAKE_SYSTEM_NAME STREQUAL Linux AND NOT TPUPORT_SANITIZE)
 endif()
 
 if(TPUPORT_TESTS)
-  include(cmake/GraphKey.cmake)
+  include(cmake/Native.cmake)
   add_subdirectory(tests/fuzz)
   add_subdirectory(tests/parser)
 endif()

@@ -1,18 +1,16 @@
 // Completes the key by which torch_xla 2.9 finds a compiled graph.
 //
 // That key hashes each operation with the hashes of its operands, and an input only by its shape.
-// So `a / b + a` and `a / b + b` share one, and the second runs as the first. This library is
-// loaded into the user's process, and adds which input reaches which operand.
-//
-// scripts/graph_key.py builds it into the runtime, which must install without a compiler.
+// So `a / b + a` and `a / b + b` share one, and the second runs as the first. This adds which
+// input reaches which operand.
 
-#include <link.h>
 #include <sys/mman.h>
 #include <torch/csrc/lazy/backend/backend_interface.h>
 #include <torch/csrc/lazy/core/lazy_graph_executor.h>
 #include <unistd.h>
 
-#include <string_view>
+#include "python.h"
+#include "torch_xla.h"
 
 namespace lazy = torch::lazy;
 
@@ -75,24 +73,23 @@ bool redirect(Function& slot) {
 }
 
 /// The loader has put the addresses of a library's imports into the segment that it then protected.
-int redirect_in(dl_phdr_info* library, std::size_t, void*) {
-  if (std::string_view(library->dlpi_name).find("/_XLAC.") == std::string_view::npos) return 0;
-  for (int i = 0; i < library->dlpi_phnum; ++i) {
-    const auto& segment = library->dlpi_phdr[i];
+bool redirect_in(const dl_phdr_info& library) {
+  for (const auto& segment : c10::ArrayRef(library.dlpi_phdr, library.dlpi_phnum)) {
     if (segment.p_type != PT_GNU_RELRO) continue;
     // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as numbers.
-    auto* first = reinterpret_cast<Function*>(library->dlpi_addr + segment.p_vaddr);
+    auto* first = reinterpret_cast<Function*>(library.dlpi_addr + segment.p_vaddr);
     const std::size_t count = segment.p_memsz / sizeof(Function);
     Function* end = first + count;
     Function* slot = std::find(first, end, &run_post_order);
-    if (slot != end) return redirect(*slot) ? 1 : 0;
+    if (slot != end) return redirect(*slot);
   }
-  return 0;
+  return false;
 }
 
 }  // namespace
 
-/// Gives 1 if torch_xla, which must have been imported, now makes complete keys.
-extern "C" [[gnu::visibility("default")]] int complete_graph_keys() {
-  return dl_iterate_phdr(redirect_in, nullptr);
+/// Whether torch_xla, which must have been imported, now makes complete keys.
+FOR_PYTHON complete_graph_keys() {
+  const auto library = torch_xla::loaded();
+  return python::boolean(library && redirect_in(*library));
 }

@@ -17,6 +17,7 @@ from . import computations
 
 @patch("torch.replayed_clipping")
 def install() -> None:
+    computations.prepare()
     around(torch.nn.utils.clip_grad, "_get_total_norm")(_measure)
     around(torch.nn.utils.clip_grad, "_clip_grads_with_norm_")(_clip)
 
@@ -30,7 +31,7 @@ def _measure(
 ) -> Tensor:
     is_usual = isinstance(tensors, list) and norm_type == 2 and not error_if_nonfinite
     if is_usual and tensors and computations.can_take(tensors):
-        return computations.run(_norm, tensors)[0]
+        return computations.run(_norm, tensors, [])[0]
     return original(tensors, norm_type, error_if_nonfinite, foreach)
 
 
@@ -42,11 +43,12 @@ def _clip(
     foreach: bool | None = None,
 ) -> None:
     grads = [x.grad for x in parameters if x.grad is not None] if type(parameters) is list else []
-    if not grads or not computations.can_take(grads) or computations.shares_memory(grads):
+    if not grads or not computations.can_take(grads) or computations.shares_memory(grads, []):
         return original(parameters, max_norm, total_norm, foreach)
     factor = grads[0].new_ones(())  # Clipping a gradient of one leaves torch's factor.
     original([SimpleNamespace(grad=factor)], max_norm, total_norm)
-    return computations.update(grads, computations.run(_scale, [factor, *grads]))
+    computations.run(_scale, [factor, *grads], grads)
+    return None
 
 
 def _norm(tensors: Sequence[Any]) -> list[Any]:

@@ -166,6 +166,7 @@ def installed() -> Models | None:
 
 @patch("torch.replayed_models")
 def install(backend: TorchXla) -> None:
+    computations.prepare()
     _installed.append(models := Models(backend))
     around(nn.Module, "_call_impl")(models.call)
     for owner, name in _ENTRIES:

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.autograd.graph import get_gradient_edge, saved_tensors_hooks
 
 from .._xla_fixes.checks import Check, Judge
+from .._xla_fixes.copies import set_strides, strides_of
 from . import placeholders, seeds
 from .calls import Call, Values, Views
 from .computations import UnsupportedError, native, xla_backend
@@ -84,7 +85,9 @@ class Piece:
     def run(self, values: Values, places: dict[int, str]) -> None:
         inputs = [values[slot] for slot in self._slots]
         seed = seeds.current() if self._draws else 0
-        results = self._program(inputs, seed)
+        results = self._program(inputs, seed, self._activations)
+        for j, strides in self._strides:
+            set_strides(results[j], strides)
         if self._program.draws:
             seeds.skip(self._program.draws)
         count, end = len(self.outputs), len(self.outputs) + len(self._judges)
@@ -148,7 +151,9 @@ class Piece:
             _without_gradient(y) for y, bits in zip(outputs, self.reach) if bits
         ]
         self._judges = [(number, check.judge) for number, check in checks]
+        self._strides = [(j, one) for j, one in enumerate(map(strides_of, outputs)) if one]
         activations = self._choose_kept(saves, storages, outputs)
+        self._activations = len(activations)
         return [*outputs, *(check.values for _, check in checks), *activations]
 
     def _choose_kept(

@@ -13,7 +13,8 @@ from torch import Tensor
 
 from .._xla_fixes.checks import Check
 from .._xla_fixes.computations import builder
-from .._xla_fixes.copies import STRIDES, strides_of
+from .._xla_fixes.copies import set_strides, strides_of
+from .._xla_fixes.native import library
 from . import seeds
 from .computations import UnsupportedError, native, xla_backend
 
@@ -61,8 +62,7 @@ def variable(source: Tensor, kind: Kind, is_leaf: bool) -> Tensor:
     with torch.enable_grad():
         leaf = source.clone().requires_grad_(kind.requires_grad)
         result = leaf if is_leaf else leaf.clone()
-    vars(result)[STRIDES] = kind.strides
-    return result
+    return set_strides(result, kind.strides)
 
 
 class _Use(threading.local):
@@ -118,7 +118,7 @@ class Program:
         self, name: str, function: Callable[..., list[Tensor]], kinds: Sequence[Kind], draws: bool
     ) -> None:
         """The function gets a placeholder of each kind. It must not write to them."""
-        self._name = f"anydevice::{name}"
+        self._name = f"anydevice::{name}".encode()
         self._order: list[int] = []  # of the operands, among the inputs, the seed and the constants
         self._constants: list[Tensor] = []  # Numbers in the traced code have become operands.
         run_on_placeholders(lambda _: self._build(function, kinds, draws))
@@ -143,10 +143,12 @@ class Program:
         if not self._order or not all(map(_has_its_type, results)):
             raise UnsupportedError("XLA has no such computation")
 
-    def __call__(self, inputs: Sequence[Any], seed: int) -> list[Tensor]:
-        """An input that is not `used` may be anything."""
+    def __call__(self, inputs: Sequence[Any], seed: int, hidden: int = 0) -> list[Any]:
+        """An input that is not `used` may be anything. The last `hidden` results are not tensors,
+        and can only be the inputs of a program."""
         if not self._order:
             return []
         given = [*inputs, seeds.on_device(seed) if self._is_seeded else None, *self._constants]
         operands = [given[i] for i in self._order]
-        return native()._xla_user_computation(self._name, operands, self._computation)
+        results: list[Any] = library().compute(self._name, self._computation, operands, [], hidden)
+        return results

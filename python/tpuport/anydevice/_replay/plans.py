@@ -41,7 +41,7 @@ def trace(
 
 
 def _alias(x: torch.Tensor) -> torch.Tensor:
-    """A view is new anyway, and its strides would be lost."""
+    """A view is new anyway."""
     return x if x._is_view() else x.detach()
 
 

@@ -29,6 +29,7 @@ _FEWEST_WEIGHTS = 2  # One is traced sooner than its numbers are sent.
 
 @patch("torch.replayed_updates")
 def install() -> None:
+    computations.prepare()
     for name in _OPTIMIZERS:
         module = importlib.import_module(f"torch.optim.{name}")
         step = functools.partial(_step, getattr(module, f"_single_tensor_{name}"))
@@ -63,7 +64,7 @@ class _Update:
             or not computations.can_take(weights)
         ):
             raise UnsupportedError
-        self._shapes = list(map(computations.SHAPE, weights))
+        self._count, self._shapes = len(weights), computations.shapes_of(weights)
         self._formula = Formula()
         self._columns: list[list[Tensor]] = []
         self._counters: list[tuple[list[Tensor], Tensor]] = []
@@ -80,9 +81,8 @@ class _Update:
     def apply(self) -> None:
         numbers = torch.tensor(self._formula.numbers, dtype=torch.float32, device="cpu")
         tensors = [x for column in self._columns for x in column]
-        facts = tuple(self._formula.terms), self._writes, len(self._shapes)
-        results = computations.run(_update, [numbers.to(tensors[0].device), *tensors], *facts)
-        computations.update(self._written, results)
+        facts = tuple(self._formula.terms), self._writes, self._count
+        computations.run(_update, [numbers.to(tensors[0].device), *tensors], self._written, *facts)
         for column, value in self._counters:
             torch._foreach_copy_(column, [value] * len(column))
 
@@ -92,7 +92,7 @@ class _Update:
         return [self._stand_in(argument)] if isinstance(argument, list) and argument else argument
 
     def _stand_in(self, column: list[Any]) -> Symbol | Tensor:
-        if computations.can_take(column) and list(map(computations.SHAPE, column)) == self._shapes:
+        if computations.shapes_of(column) == self._shapes:
             self._columns.append(column)
             return self._formula.tensor()
         if not _is_one_count(column):

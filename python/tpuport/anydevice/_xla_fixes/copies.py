@@ -1,8 +1,7 @@
-"""`contiguous`, `reshape` and their like copy a view that is not in one piece, as on a GPU.
+"""`contiguous`, `reshape` and their like copy a tensor that is not in one piece, as on a GPU.
 
 XLA calls every tensor contiguous, so they would give another view of the same memory, and a write
-to the result would change the original. A view's real strides come from taking it again, of a
-tensor without values.
+to the result would change the original. native/strides.cpp follows the real strides.
 """
 
 from __future__ import annotations
@@ -14,29 +13,26 @@ from torch import Tensor
 
 from .._core.patches import patch
 from .._core.patching import around
+from .._core.shared import once
 from .kernels import Kernels, operator_named
+from .native import library
 
 KERNELS = Kernels()
-#: The attribute in which a placeholder has the strides of the view that it stands for.
-STRIDES = "_anydevice_strides"
+Strides = tuple[int, ...]
 
 
-def strides_of(x: Tensor) -> tuple[int, ...] | None:
+def strides_of(x: Tensor) -> Strides | None:
     """Those that it would have on a GPU, or None if it would be contiguous."""
-    base = x._base
-    if base is None:
-        return vars(x).get(STRIDES)
-    try:
-        with torch._C._AutoDispatchBelowADInplaceOrView():
-            twin = x._view_func_unsafe(_without_values(base, vars(base).get(STRIDES)))
-    except RuntimeError:  # a view that only XLA can take
-        return None
-    if twin.is_contiguous() or twin.shape != x.shape:
-        return None
-    return tuple(stride if size > 1 else 0 for size, stride in zip(twin.shape, twin.stride()))
+    strides: Strides | None = library().strides_of(x)
+    return strides
 
 
-def _without_values(x: Tensor, strides: tuple[int, ...] | None) -> Tensor:
+def set_strides(x: Tensor, strides: Strides | None) -> Tensor:
+    library().set_strides(x, strides or ())
+    return x
+
+
+def _without_values(x: Tensor, strides: Strides | None) -> Tensor:
     if strides is None:
         return torch.empty(x.shape, dtype=x.dtype, device="meta")
     return torch.empty_strided(x.shape, strides, dtype=x.dtype, device="meta")
@@ -48,7 +44,8 @@ def _copy_if_needed(name: str) -> None:
     @KERNELS.wrap(name)
     def _(original: Callable[..., Tensor], x: Tensor, *rest: Any) -> Tensor:
         result = original(x, *rest)
-        if torch._C._current_graph_task_id() != -1 or (strides := strides_of(x)) is None:
+        is_backward = torch._C._current_graph_task_id() != -1 and not torch.is_grad_enabled()
+        if is_backward or (strides := strides_of(x)) is None:
             return result
         twin = _without_values(x, strides)
         return result if torch._C._is_alias_of(operator(twin, *rest), twin) else result.clone()
@@ -61,9 +58,14 @@ for _name in ("reshape", "flatten.using_ints", "ravel"):
 @patch("torch.contiguous")
 def install() -> None:
     KERNELS.install()
+    once("strides", library().follow_strides)
 
     @around(Tensor, "contiguous")  # which answers by itself, and reaches no kernel
     def patched_contiguous(original: Callable[..., Tensor], x: Tensor, **options: Any) -> Tensor:
         result = original(x, **options)
-        is_final = result is not x or torch.overrides.has_torch_function_unary(x) or not x.is_xla
-        return result if is_final or strides_of(x) is None else x.clone()
+        if result is not x or torch.overrides.has_torch_function_unary(x) or not x.is_xla:
+            return result
+        strides = strides_of(x)
+        if (strides is None and not options) or _without_values(x, strides).is_contiguous(**options):
+            return x
+        return x.clone(memory_format=options.get("memory_format", torch.contiguous_format))

@@ -27,11 +27,11 @@ from . import (
     errors,
     factors,
     fallbacks,
-    graph_key,
     host,
     lbfgs,
     linear_algebra,
     moves,
+    native,
     operands,
     operators,
     ordering,
@@ -59,7 +59,7 @@ _OPERATORS = (
 
 
 def install(backend: TorchXla) -> None:
-    graph_key.install()
+    native.complete_graph_keys()
     for module in _OPERATORS:
         module.KERNELS.install()
     copies.install()

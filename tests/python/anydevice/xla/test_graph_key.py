@@ -1,14 +1,14 @@
 """Graphs that differ only in which tensor an operation takes must not share a compilation."""
 
-import hashlib
 import itertools
+import runpy
 from pathlib import Path
 
 import pytest
 import torch
 
 from tpuport import anydevice
-from tpuport.anydevice._xla_fixes import graph_key_library
+from tpuport.anydevice._xla_fixes import native_library
 
 
 @pytest.mark.parametrize("prepare", [torch.Tensor.clone, torch.exp], ids=["inputs", "results"])
@@ -47,6 +47,5 @@ def test_the_same_work_on_other_tensors_is_compiled_once(counts):
 
 
 def test_the_library_was_built_from_the_present_source():
-    source = Path(__file__).parents[4] / "native/graph_key.cpp"
-    digest = hashlib.sha256(source.read_bytes()).hexdigest()
-    assert digest == graph_key_library.SOURCE_SHA256, "run scripts/graph_key.py"
+    digest = runpy.run_path(Path(__file__).parents[4] / "scripts/native.py")["source_digest"]()
+    assert digest == native_library.SOURCE_SHA256, "run scripts/native.py"

@@ -30,5 +30,21 @@ def test_a_replay_that_is_not_the_traced_run_fails(tpuport, xla_python, script, 
     assert (code, [found["code"] for found in result["findings"]]) == (1, ["RUN033"])
 
 
+@pytest.mark.parametrize("fault", ["pass", "x = x.flip(0)"])
+def test_inference_is_held_to_the_traced_run(tpuport, xla_python, script, write_files, fault):
+    model = script("deep_dropout").partition("optimizer =")[0]
+    loop = """with torch.no_grad():
+    for step in range(6):
+        print(model.eval()(torch.randn(8, 4).to(device)).sum().item())
+"""
+    model = model.replace("        return x.sin()", ONLY_WHEN_REPLAYED.format(fault))
+    write_files({"infer.py": model.replace("x * torch.tensor(0.5)", "x * 0.5") + loop})
+    tpuport("port")
+    code, result = tpuport.json("verify", "--python", xla_python, "--steps", 4, "infer.py")
+    is_same = "the outputs are the same when the model is replayed" in result["proved"]
+    codes = [found["code"] for found in result["findings"]]
+    assert (code, codes, is_same) == ((0, [], True) if fault == "pass" else (1, ["RUN033"], False))
+
+
 def test_a_large_model_resumes_bit_for_bit(prove):
     assert prove("deep_dropout", "--resume", "--steps", 8)["status"] == "passed"

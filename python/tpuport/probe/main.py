@@ -99,7 +99,7 @@ def _watch_torch(plan: Plan, trace: Trace, points: Points | None) -> None:
 def _watch(plan: Plan, trace: Trace, points: Points | None) -> None:
     if plan.record in ("dry", "preview", "executed"):
         capture.install(plan, trace)
-    elif plan.record == "replay":
+    elif plan.record in ("replay", "traced"):
         from .on_torch import replay
 
         replay.install(plan, trace)

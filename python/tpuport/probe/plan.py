@@ -38,6 +38,7 @@ class Plan:
     # "losses" and "shared losses" are for a rewrite; only the second shares random numbers.
     # "preview" is "dry" with every turn of each loop. "operations" finds the one that crashes.
     # "replay" watches no operation, so that the runtime replays the models.
+    # "traced" is the same with replay switched off.
     record: Literal[
         "graphs",
         "numbers",
@@ -48,6 +49,7 @@ class Plan:
         "executed",
         "operations",
         "replay",
+        "traced",
     ]
     framework: Literal["torch_xla", "torch_tpu", "jax", "vllm"]
     # Also of TorchTPU, whose "real" device without a chip is the stand-in with its faults.

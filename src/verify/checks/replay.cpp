@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "verify/checks.hpp"
 #include "verify/trace/host_time.hpp"
@@ -16,7 +17,7 @@ const finding::Rule kUnfaithfulReplay{
     .explanation =
         R"(To save the host's time, `anydevice` builds a model's part of the graph once and
 replays it in later steps. `verify` runs the first steps with and without that. Here the replayed
-run died, or its losses were not those of the traced run.
+run died, or its losses or outputs were not those of the traced run.
 
 This is a fault of tpuport, and not of your script. Switch replay off, and verify again:
 
@@ -33,15 +34,20 @@ namespace {
 constexpr auto kHelp = "Set TPUPORT_REPLAY=0, here and where the job runs.";
 /// Later losses may differ by what rounding has grown into.
 constexpr std::size_t kComparedSteps = 4;
+constexpr std::size_t kSums = 4;  // as in probe/on_torch/replay.py
 constexpr double kTolerance = 1e-3;
 constexpr double kToleranceInHalfPrecision = 5e-2;
+
+double tolerance_for(const RunSet& run_set) {
+  const bool is_half = run_set.as_is.trace.first(Kind::half_precision) != nullptr;
+  return is_half ? kToleranceInHalfPrecision : kTolerance;
+}
 
 void compare_losses(const RunSet& run_set, Result& result) {
   const Trace& traced = run_set.as_is.trace;
   const Trace& replayed = run_set.replayed.trace;
   const Timeline timeline(replayed);
-  const double tolerance =
-      traced.first(Kind::half_precision) != nullptr ? kToleranceInHalfPrecision : kTolerance;
+  const double tolerance = tolerance_for(run_set);
   double scale = 1e-2;  // A loss may be a sum of parts that nearly cancel.
   std::size_t compared = 0;
   for (const Event& pass : replayed.all(Kind::backward)) {
@@ -66,6 +72,56 @@ void compare_losses(const RunSet& run_set, Result& result) {
   }
   if (compared == 0) return void(result.not_compared.emplace_back("replayed and traced losses"));
   result.proved.emplace_back("the losses are the same when the model is replayed");
+}
+
+/// Sums over the tensors that a call without gradients takes and gives.
+struct Call {
+  StackId at = 0;
+  std::vector<double> given, output;
+};
+
+std::map<int, Call> calls_in(const Trace& trace) {
+  std::map<int, Call> calls;
+  for (const Event& event : trace.all(Kind::projection)) {
+    Call& call = calls[event.id];
+    call.at = event.at;
+    (event.name == "given" ? call.given : call.output).push_back(event.value);
+  }
+  return calls;
+}
+
+/// Each tensor has a few sums in a row, and is judged by the largest of them.
+bool are_close(const std::vector<double>& found, const std::vector<double>& expected,
+               double tolerance) {
+  for (std::size_t first = 0; first < std::min(found.size(), expected.size()); first += kSums) {
+    double error = 0, scale = 1e-2;
+    for (std::size_t i = first; i < std::min({first + kSums, found.size(), expected.size()}); ++i) {
+      error = std::max(error, std::abs(found[i] - expected[i]));
+      scale = std::max(scale, std::abs(expected[i]));
+    }
+    if (error > tolerance * scale) return false;
+  }
+  return true;
+}
+
+void compare_outputs(const RunSet& run_set, Result& result) {
+  const double tolerance = tolerance_for(run_set);
+  auto traced = calls_in(run_set.traced.trace);
+  std::size_t compared = 0;
+  for (const auto& [id, call] : calls_in(run_set.replayed.trace)) {
+    const Call& expected = traced[id];
+    // Rounding may have chosen another token, or the script may not repeat itself.
+    if (expected.output.empty() || !are_close(call.given, expected.given, tolerance / 100)) break;
+    if (!are_close(call.output, expected.output, tolerance)) {
+      result.failures.push_back(fault(
+          kUnfaithfulReplay, run_set.replayed.trace, call.at,
+          "without gradients, the model gives another output replayed than traced", kHelp));
+      return;
+    }
+    ++compared;
+  }
+  if (compared == 0) return void(result.not_compared.emplace_back("replayed and traced outputs"));
+  result.proved.emplace_back("the outputs are the same when the model is replayed");
 }
 
 std::optional<HostWork> measure(const Trace& trace) {
@@ -96,7 +152,10 @@ void check_replay(const RunSet& run_set, Result& result) {
     result.obstacles.push_back(out_of_time(run, "the run that replays the model"));
   } else if (!run.trace.events().empty()) {
     result.host = measure(run.trace);
-    if (!result.host || result.host->replayed > 0) compare_losses(run_set, result);
+    auto large = run_set.as_is.trace.all(Kind::replayable);
+    const bool trains = std::ranges::any_of(large, &Event::with_gradients);
+    if (trains && (!result.host || result.host->replayed > 0)) compare_losses(run_set, result);
+    if (!run_set.traced.trace.events().empty()) compare_outputs(run_set, result);
   }
 }
 

@@ -82,8 +82,15 @@ class Gatherer {
   void watch_replay() {
     if (runs_.as_is.failure || runs_.as_is.trace.first(Kind::replayable) == nullptr) return;
     const std::size_t steps = std::min(runs_.steps, kReplayedSteps);
-    runs_.replayed = probe_.run({.replays = true, .batches = batches_for(runs_.steps)},
-                                [&](const Timeline& seen) { return seen.steps().size() > steps; });
+    const auto run = [&](bool replays) {
+      return probe_.run({.replays = replays, .batches = batches_for(runs_.steps)},
+                        [&](const Timeline& seen) { return seen.steps().size() > steps; });
+    };
+    runs_.replayed = run(true);
+    auto large = runs_.as_is.trace.all(Kind::replayable);
+    if (runs_.replayed.trace.first(Kind::projection) != nullptr &&
+        !std::ranges::all_of(large, &Event::with_gradients))
+      runs_.traced = run(false);
   }
 
   /// One difference is enough, and the ranks that follow would only repeat it.

@@ -90,7 +90,7 @@ nlohmann::json attempts_json(const std::vector<Attempt>& attempts, const fs::pat
 
 std::string_view recording(const Plan& plan) {
   if (plan.isolates_after) return "operations";
-  if (plan.replays) return "replay";
+  if (plan.replays) return *plan.replays ? "replay" : "traced";
   if (plan.capture == Capture::preview) return "preview";
   if (plan.capture) return plan.capture == Capture::dry ? "dry" : "executed";
   if (plan.only_losses) return plan.compares ? "shared losses" : "losses";

@@ -97,8 +97,8 @@ struct Plan {
   bool compares = false;
   /// Records only the losses, and what tells why those of two programs differ.
   bool only_losses = false;
-  /// Watches no operation, so that the runtime replays the models.
-  bool replays = false;
+  /// If given, it watches no operation, and lets the runtime replay the models or not.
+  std::optional<bool> replays;
   bool autocast = false;
   Rounding rounding;
   Meeting meeting;

@@ -33,6 +33,8 @@ struct RunSet {
   Run preview;
   /// If it has a large model: its first steps again, replayed as in a real run.
   Run replayed;
+  /// The same without replay, if that model is called without gradients.
+  Run traced;
   /// The reference on the CPU, without autocast and with shared random numbers. The runs below
   /// follow it in lockstep.
   Run reference;

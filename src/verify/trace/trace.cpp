@@ -84,6 +84,7 @@ Kind kind_named(const std::string& name) {
       {"wide_operation", Kind::wide_operation},
       {"unlowered", Kind::unlowered},
       {"replayable", Kind::replayable},
+      {"projection", Kind::projection},
       {"replayed", Kind::replayed},
       {"host_time", Kind::host_time},
       {"mislowered", Kind::mislowered},

@@ -92,7 +92,8 @@ enum class Kind : std::uint8_t {
   handed,            // a loader's workers did not start; name: its argument; text: the XLA tensor
   wide_operation,    // name: a product, FFT or upsampling in 64 bits; text: its type
   unlowered,         // name: what JAX could not lower for a TPU; text: why; certain
-  replayable,        // a model is large enough for the runtime to replay it
+  replayable,        // a model is large enough for the runtime to replay it; with_gradients
+  projection,        // id: a call without gradients; name: given or output; value: a signed sum
   replayed,          // count: the calls so far; unused: those traced instead; text: the main cause
   host_time,         // id: a backward pass; value: seconds since the last; count: compiles so far
   mislowered,        // name: a call that torch_xla's lowering for a TPU would get wrong

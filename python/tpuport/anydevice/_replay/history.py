@@ -14,7 +14,7 @@ _DIGEST_SIZE = 8
 
 @dataclass
 class Record:
-    """Of the modules that are built alike, in training or in evaluation."""
+    """Of the modules that are built alike, in one mode."""
 
     calls: int = 0
     obstacle: str | None = None

@@ -1,7 +1,9 @@
-"""Decides which calls of a module are recorded: those with gradients, after the first."""
+"""Decides which calls of a module are recorded."""
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import gc
 import hashlib
 import sys
@@ -42,6 +44,9 @@ _ENTRIES = (
     (DeviceContext, "__exit__"),
     (type(torch.autograd.Variable), "__call__"),
     (nn.Parameter, "__new__"),
+    (torch.Tensor, "as_subclass"),
+    (torch._C.ScriptFunction, "__call__"),
+    (torch._C.ScriptMethod, "__call__"),
     (forward_ad, "enter_dual_level"),
     (vmap, "_vmap_increment_nesting"),
     *((eager_transforms, f"_{name}_increment_nesting") for name in ("grad", "jvp", "func")),
@@ -49,8 +54,9 @@ _ENTRIES = (
 
 
 def may_replay(calls: int) -> bool:
-    """A module that makes this many calls."""
-    return calls >= 2 * recorder.FEWEST_CALLS and computations.is_allowed()
+    """A module that makes this many calls. Without gradients, it has been replayed once already."""
+    fewest = recorder.FEWEST_CALLS * (2 if torch.is_grad_enabled() else 1)
+    return calls >= fewest and computations.is_allowed()
 
 
 class _Thread(threading.local):
@@ -69,23 +75,29 @@ class Models:
     def call(
         self, original: Callable[..., Any], module: nn.Module, /, *args: Any, **kwargs: Any
     ) -> Any:
-        if torch.compiler.is_compiling() or self._thread.recorder is not None:
+        if torch.compiler.is_compiling():
             return original(module, *args, **kwargs)
         if self._thread.survey is not None:
             return self._count(self._thread.survey, original, module, args, kwargs)
-        if torch.is_grad_enabled() and (name := self._name_of(module)) is not None:
+        if self._thread.recorder is None and (name := self._name_of(module)) is not None:
             record = history.current.modules.get(name)
             if (record is None or may_replay(record.calls)) and self._may_begin():
                 if record is not None:
                     return self._replay(record, original, module, args, kwargs)
                 if sys.getprofile() is None:
-                    return self._survey(original, module, args, kwargs)
+                    return self._call_first(original, module, args, kwargs)
         return original(module, *args, **kwargs)
 
     def flush_before(self, original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         if not torch.compiler.is_compiling() and self._thread.recorder is not None:
-            self._thread.recorder.flush()
+            self._flush()
         return original(*args, **kwargs)
+
+    def _flush(self) -> None:
+        active, survey = self._thread.recorder, self._thread.survey
+        if active is not None:
+            with survey.paused() if survey is not None else contextlib.nullcontext():
+                active.flush()
 
     def _name_of(self, module: nn.Module) -> str | None:
         """The same for a copy, and in a resumed run. None unless it has weights on the device."""
@@ -98,14 +110,23 @@ class Models:
                 :16
             ]
             weakref.finalize(module, self._builds.pop, id(module)).atexit = False
-        return build if module.training else f"{build} eval"
+        mode = build if module.training else f"{build} eval"
+        return mode if torch.is_grad_enabled() else f"{mode} no_grad"
 
     def _may_begin(self) -> bool:
         is_free = recorder.is_plain_context() and self._backend.is_on_main_path()
         return is_free and computations.is_allowed()
 
-    def _survey(self, original: Any, module: nn.Module, args: Any, kwargs: Any) -> Any:
-        survey = self._thread.survey = Survey()
+    def _call_first(self, original: Any, module: nn.Module, args: Any, kwargs: Any) -> Any:
+        """The first step of training has a graph of its own anyway, and is traced. In inference
+        that would cost a compile."""
+        surveyed = functools.partial(self._survey, original)
+        if torch.is_grad_enabled():
+            return surveyed(module, *args, **kwargs)
+        return self._replay(Record(), surveyed, module, args, kwargs)
+
+    def _survey(self, original: Any, module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+        survey = self._thread.survey = Survey(self._flush)
         try:
             with survey.watching():
                 return self._count(survey, original, module, args, kwargs)
@@ -126,7 +147,7 @@ class Models:
         counts = self.counts
         replayed, total = counts.replayed, counts.total
         obstacle = record.obstacle
-        if history.current.has_second_derivatives:
+        if history.current.has_second_derivatives and torch.is_grad_enabled():
             obstacle = "the script takes second derivatives"
         if obstacle is not None:
             result = original(module, *args, **kw)

@@ -59,7 +59,7 @@ def is_plain_context() -> bool:
 
 
 class Counts:
-    """Of the calls of large models, in training."""
+    """Of the calls of large models."""
 
     def __init__(self) -> None:
         self.replayed = 0

@@ -1,11 +1,11 @@
-"""Watches a model's first call, which is traced, for work that a recorder would not be shown."""
+"""Watches a model's first call for work that a recorder would not be shown."""
 
 from __future__ import annotations
 
 import contextlib
 import sys
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Callable
 
 import torch
 from torch import Tensor
@@ -15,6 +15,7 @@ from torch.utils._pytree import tree_leaves
 
 from .._core.frames import users_line
 from .recorder import QUERIES
+from .stand_ins import SLOT
 
 
 class _Operators(TorchDispatchMode):
@@ -23,9 +24,16 @@ class _Operators(TorchDispatchMode):
     def __init__(self, survey: Survey) -> None:
         super().__init__()
         self._survey = survey
+        self._included = torch._C._dispatch_tls_local_include_set()
+        self._excluded = torch._C._dispatch_tls_local_exclude_set()
 
     def __torch_dispatch__(self, operator: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
-        with torch._C.DisableTorchFunction():
+        with torch._C.DisableTorchFunction(), contextlib.ExitStack() as stack:
+            if any(isinstance(x, Tensor) and SLOT in vars(x) for x in tree_leaves((args, kwargs))):
+                # A stand-in has skipped the keys that the real tensor needs.
+                stack.enter_context(torch._C._ForceDispatchKeyGuard(self._included, self._excluded))
+                self._survey.before_compiled_code()
+                stack.enter_context(torch._C._AutoDispatchBelowADInplaceOrView())
             result = operator(*args, **(kwargs or {}))
             if any(isinstance(x, Tensor) and x.is_xla for x in tree_leaves((args, result))):
                 self._survey.note(f"{operator} is called from compiled code")
@@ -33,8 +41,9 @@ class _Operators(TorchDispatchMode):
 
 
 class Survey(TorchFunctionMode):
-    def __init__(self) -> None:
+    def __init__(self, before_compiled_code: Callable[[], None]) -> None:
         super().__init__()
+        self.before_compiled_code = before_compiled_code
         self.calls = 0
         self.obstacles: list[str] = []
         self._operators = _Operators(self)
@@ -51,19 +60,8 @@ class Survey(TorchFunctionMode):
         finally:
             sys.setprofile(None)
 
-    def _see(self, _frame: Any, event: str, function: Any) -> None:
-        if event != "c_call":
-            return
-        if getattr(function, "__module__", None) == "_XLAC":
-            self.note(f"torch_xla's {function.__name__} is called")
-        elif function is torch._C._dynamo.eval_frame.set_eval_frame:
-            self.note("torch.compile or a checkpoint is used")
-
-    def __torch_function__(
-        self, function: Any, _types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        """What happens inside the call is its own business, and must take its usual path."""
-        self.calls += function not in QUERIES
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
         profile = sys.getprofile()
         sys.setprofile(None)
         count = torch._C._len_torch_dispatch_stack()
@@ -71,8 +69,28 @@ class Survey(TorchFunctionMode):
         if is_top:
             torch._C._pop_torch_dispatch_stack(None)
         try:
-            return function(*args, **(kwargs or {}))
+            yield
         finally:
             if is_top:
                 torch._C._push_on_torch_dispatch_stack(self._operators)
             sys.setprofile(profile)
+
+    def _see(self, _frame: Any, event: str, function: Any) -> None:
+        if event != "c_call":
+            return
+        package = str(getattr(function, "__module__", None) or "builtins").partition(".")[0]
+        if package == "_XLAC":
+            self.note(f"torch_xla's {function.__name__} is called")
+        elif function is torch._C._dynamo.eval_frame.set_eval_frame:
+            self.note("torch.compile or a checkpoint is used")
+        elif package in sys.stdlib_module_names or package in ("torch", "numpy"):
+            return
+        self.before_compiled_code()
+
+    def __torch_function__(
+        self, function: Any, _types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        """What happens inside the call is its own business, and must take its usual path."""
+        self.calls += function not in QUERIES
+        with self.paused():
+            return function(*args, **(kwargs or {}))

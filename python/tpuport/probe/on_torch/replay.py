@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import time
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -14,6 +16,9 @@ from ..plan import Plan
 from ..trace import Trace, number
 from . import launchers, loaders
 from .activity import Activity, Listener
+from .tensors import tensors_in, to_host
+
+_COMPARED_CALLS, _SUMS, _MOST_ELEMENTS = 3, 4, 2**20
 
 
 def _runtime(name: str) -> Any:
@@ -36,8 +41,43 @@ class LargeModels(Listener):
 
     def after_forward(self, model: Module, output: object) -> None:
         models = _runtime("models")
-        if models and torch.is_grad_enabled() and models.may_replay(self.calls):
-            self._trace.emit_once("replayable")
+        if models and models.may_replay(self.calls):
+            self._trace.emit_once("replayable", with_gradients=torch.is_grad_enabled())
+
+
+class _Outputs(Listener):
+    """Of the first calls without gradients, which have no loss to compare."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+        self._calls = 0
+        self._given: list[torch.Tensor] = []  # of the inputs and a weight
+
+    def before_forward(self, model: Module, inputs: object) -> None:
+        is_wanted = self._calls < _COMPARED_CALLS and not torch.is_grad_enabled()
+        given = [*tensors_in(inputs), next(model.parameters())] if is_wanted else []
+        self._given = _projections(given)
+
+    def after_forward(self, model: Module, output: object) -> None:
+        if not self._given:
+            return
+        for name, parts in (("given", self._given), ("output", _projections(tensors_in(output)))):
+            for value in torch.cat(parts).tolist() if parts else []:
+                at = self._trace.here()
+                self._trace.emit("projection", at=at, id=self._calls, name=name, value=value)
+        self._calls += 1
+
+
+def _projections(tensors: Iterable[torch.Tensor]) -> list[torch.Tensor]:
+    """A few sums with fixed random signs, which change if any part of a tensor does."""
+    parts = []
+    for x in tensors:
+        if not torch.nn.parameter.is_lazy(x) and not x.is_complex() and x.numel():
+            values = to_host(x).flatten()[:_MOST_ELEMENTS].double().nan_to_num(0, 0, 0)
+            generator = torch.Generator().manual_seed(0)
+            signs = torch.randint(2, (_SUMS, len(values)), generator=generator, device="cpu")
+            parts.append((2.0 * signs - 1).double() @ values)
+    return parts
 
 
 class _Steps(Listener):
@@ -66,10 +106,12 @@ class _Steps(Listener):
 
 
 def install(plan: Plan, trace: Trace) -> None:
+    if plan.record == "traced":
+        os.environ["TPUPORT_REPLAY"] = "0"
     launchers.install(plan)
     activity = Activity(trace)
     loaders.install(trace, activity, plan.batches)
     seeds.install(0, trace)
     # The backward pass then counts as this thread's time, and XLA:CPU's execution does not.
     torch.autograd.set_multithreading_enabled(False)
-    activity.listeners.append(_Steps(trace, activity))
+    activity.listeners += [_Steps(trace, activity), _Outputs(trace)]

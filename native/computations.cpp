@@ -92,7 +92,9 @@ std::vector<const void*> storages_of(PyObject* tensors) {
 
 }  // namespace
 
-FOR_PYTHON find_computations() { return python::boolean(torch_xla::find_functions()); }
+FOR_PYTHON find_computations() {
+  return python::boolean(torch_xla::find_functions());
+}
 
 /// The first results are written to the targets. Of the rest, which are returned, the last `hidden`
 /// can only be operands of another computation.
@@ -145,6 +147,33 @@ FOR_PYTHON shapes_of(PyObject* tensors) {
     }
     return PyBytes_FromStringAndSize(reinterpret_cast<const char*>(numbers.data()),
                                      static_cast<ssize_t>(numbers.size() * sizeof(std::int64_t)));
+  });
+}
+
+/// Whether all are float32 numbers on the host, and equal, as an optimizer's counters of steps are.
+FOR_PYTHON are_one_count(PyObject* tensors) {
+  return python::guarded([&] {
+    std::optional<float> first;
+    for (PyObject* item : python::items_of(tensors)) {
+      if (item->type != THPVariableClass) return python::boolean(false);
+      const at::Tensor& x = python::tensor_in(item);
+      if (!x.is_cpu() || x.dim() != 0 || x.scalar_type() != at::kFloat)
+        return python::boolean(false);
+      if (!first) first = *x.const_data_ptr<float>();
+      if (*first != *x.const_data_ptr<float>()) return python::boolean(false);
+    }
+    return python::boolean(true);
+  });
+}
+
+FOR_PYTHON set_counts(PyObject* tensors, float count) {
+  return python::guarded([&] {
+    for (PyObject* item : python::items_of(tensors)) {
+      const at::Tensor& x = python::tensor_in(item);
+      *x.mutable_data_ptr<float>() = count;
+      x.unsafeGetTensorImpl()->bump_version();
+    }
+    return python::none();
   });
 }
 

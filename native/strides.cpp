@@ -9,16 +9,12 @@
 #include <ATen/PythonTorchFunctionTLS.h>
 #include <ATen/TensorGeometry.h>
 #include <ATen/core/dispatch/Dispatcher.h>
-#include <torch/library.h>
 
 #include <mutex>
 #include <string_view>
 
+#include "kernels.h"
 #include "python.h"
-
-namespace torch::autograd {
-int get_current_graph_task_id();
-}
 
 namespace {
 
@@ -72,7 +68,9 @@ void for_each_leaf(Values values, c10::function_ref<void(const IValue&)> visit) 
   }
 }
 
-bool is_tensor(const IValue& value) { return value.isTensor() && value.toTensor().defined(); }
+bool is_tensor(const IValue& value) {
+  return value.isTensor() && value.toTensor().defined();
+}
 
 bool has_layout(Values values) {
   bool found = false;
@@ -124,16 +122,15 @@ IValue without_values(const IValue& value) {
 }
 
 /// Inside, no mode sees a call, and torch's warnings are dropped.
-class Unobserved : c10::WarningHandler {
+class Unobserved {
  public:
   Unobserved() { Modes::set_disabled_state(at::impl::ALL_DISABLED); }
-  ~Unobserved() override { Modes::set_disabled_state(state_); }
-  void process(const c10::Warning&) override {}
+  ~Unobserved() { Modes::set_disabled_state(state_); }
 
  private:
   using Modes = at::impl::PythonTorchFunctionTLS;
   at::impl::TorchFunctionDisabledState state_ = Modes::get_disabled_state();
-  c10::WarningUtils::WarningHandlerGuard warnings_{this};
+  kernels::Silence silence_;
   c10::impl::ForceDispatchKeyGuard keys_{c10::DispatchKeySet(DispatchKey::BackendSelect),
                                          c10::autograd_dispatch_keyset_with_ADInplaceOrView};
 };
@@ -181,8 +178,7 @@ class Follower : public c10::OperatorKernel {
 
   void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack) {
     // A weight's gradient gets the weight's layout, whatever the backward pass has made of it.
-    if (!c10::GradMode::is_enabled() && torch::autograd::get_current_graph_task_id() != -1)
-      return original_.callBoxed(op, keys, stack);
+    if (kernels::is_in_backward()) return original_.callBoxed(op, keys, stack);
     const Stack arguments = torch::jit::last(*stack, op.schema().arguments().size()).vec();
     std::optional<Layouts> layouts;
     if (chooses_ || has_layout(arguments)) layouts = find(op, arguments);  // before `t_` acts
@@ -230,9 +226,8 @@ bool gives_tensors(const c10::OperatorHandle& op) {
   return *type == *c10::TensorType::get() || *type == *c10::ListType::ofTensors();
 }
 
-void follow(torch::Library& library, const c10::OperatorHandle& op, DispatchKey key) {
-  auto kernel = torch::CppFunction::makeFromBoxedFunctor(std::make_unique<Follower>(op, key));
-  library.impl(c10::toString(op.operator_name()).c_str(), torch::dispatch(key, std::move(kernel)));
+void follow(const c10::OperatorHandle& op, DispatchKey key) {
+  kernels::replace(op, key, std::make_unique<Follower>(op, key));
 }
 
 }  // namespace
@@ -240,22 +235,19 @@ void follow(torch::Library& library, const c10::OperatorHandle& op, DispatchKey 
 /// Around the kernels that are there now.
 FOR_PYTHON follow_strides() {
   return python::guarded([] {
-    const Unobserved unobserved;  // torch warns when a kernel is replaced.
-    // It is never destroyed, since tensors are still in use while the process exits.
-    auto& library = *new torch::Library(torch::Library::IMPL, "aten", std::nullopt, "", 0);
     auto& dispatcher = c10::Dispatcher::singleton();
     for (const c10::OperatorName& name : dispatcher.getAllOpNames()) {
       const auto op = name.getNamespace() == "aten" ? dispatcher.findSchema(name) : std::nullopt;
       if (!op || !gives_tensors(*op)) continue;
       // Python calls `zeros_like` and its kin below autograd.
       const bool is_like = name.name.find("_like") != std::string::npos;
-      follow(library, *op, is_like ? DispatchKey::Functionalize : DispatchKey::AutogradXLA);
+      follow(*op, is_like ? DispatchKey::Functionalize : DispatchKey::AutogradXLA);
     }
     // These get no XLA tensor when they upload or create one.
-    for (const auto& [name, overload] : {std::pair("aten::_to_copy", ""),
-                                         std::pair("aten::empty_strided", ""),
-                                         std::pair("aten::empty", "memory_format")}) {
-      follow(library, dispatcher.findSchemaOrThrow(name, overload), DispatchKey::XLA);
+    for (const auto& [name, overload] :
+         {std::pair("aten::_to_copy", ""), std::pair("aten::empty_strided", ""),
+          std::pair("aten::empty", "memory_format")}) {
+      follow(dispatcher.findSchemaOrThrow(name, overload), DispatchKey::XLA);
     }
     return python::none();
   });

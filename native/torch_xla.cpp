@@ -46,7 +46,9 @@ Result invoke(Function function, Parameters... arguments) {
       std::forward<Parameters>(arguments)...);
 }
 
-bool are_found() { return std::count(addresses.begin(), addresses.end(), 0) == 0; }
+bool are_found() {
+  return std::count(addresses.begin(), addresses.end(), 0) == 0;
+}
 
 void search_symbols(const char* file, std::uintptr_t base) {
   const auto* header = reinterpret_cast<const Elf64_Ehdr*>(file);

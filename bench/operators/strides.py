@@ -29,7 +29,9 @@ _ORDERS: dict[str, Callable[[Tensor], Tensor]] = {
 
 def _results(case: Case, device: Any, order: Callable[[Tensor], Tensor]) -> list[Tensor]:
     def place(tree: Any) -> Any:
-        return tree_map_only(Tensor, lambda x: order(x) if x.dim() > 1 else x, placing(device)(tree))
+        return tree_map_only(
+            Tensor, lambda x: order(x) if x.dim() > 1 else x, placing(device)(tree)
+        )
 
     with torch.no_grad():
         return tensors(case.call(place).outputs)

@@ -113,9 +113,9 @@ void compare_outputs(const RunSet& run_set, Result& result) {
     // Rounding may have chosen another token, or the script may not repeat itself.
     if (expected.output.empty() || !are_close(call.given, expected.given, tolerance / 100)) break;
     if (!are_close(call.output, expected.output, tolerance)) {
-      result.failures.push_back(fault(
-          kUnfaithfulReplay, run_set.replayed.trace, call.at,
-          "without gradients, the model gives another output replayed than traced", kHelp));
+      result.failures.push_back(
+          fault(kUnfaithfulReplay, run_set.replayed.trace, call.at,
+                "without gradients, the model gives another output replayed than traced", kHelp));
       return;
     }
     ++compared;

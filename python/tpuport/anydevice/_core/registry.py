@@ -48,7 +48,7 @@ _PATCHES = (
     Patch("torch.compile", When.XLA, _OPTIONAL,
           "torch.compile and TorchScript generate no code for a GPU, also inside a library."),
     Patch("torch.contiguous", When.XLA, _REQUIRED,
-          "contiguous and reshape copy a view where they would on a GPU."),
+          "contiguous and reshape copy a tensor where they would on a GPU."),
     Patch("torch.ddp", When.XLA, _REQUIRED,
           "A library that makes a DistributedDataParallel gets one that works on XLA."),
     Patch("torch.default_tensor", When.XLA, _REQUIRED,

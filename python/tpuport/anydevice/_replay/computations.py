@@ -70,7 +70,9 @@ def run(
     if not slot:
         xla = builder()
         shapes = [xla.mkshape(xla.Type.F32, x.shape) for x in tensors]
-        slot.append(xla.create_computation(name, lambda *xs: xla.Op.tuple(build(xs, *facts)), shapes))
+        slot.append(
+            xla.create_computation(name, lambda *xs: xla.Op.tuple(build(xs, *facts)), shapes)
+        )
     label = f"anydevice::{name}".encode()
     results: list[Tensor] = library().compute(label, slot[0], tensors, targets, 0)
     torch.autograd.graph.increment_version(targets)

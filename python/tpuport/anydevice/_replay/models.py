@@ -21,6 +21,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from .._core.patches import patch
 from .._core.patching import around
+from .._core.shared import once
+from .._xla_fixes.native import library
 from . import computations, history, placeholders, recorder
 from .history import Record
 from .pieces import is_result
@@ -188,6 +190,7 @@ def installed() -> Models | None:
 @patch("torch.replayed_models")
 def install(backend: TorchXla) -> None:
     computations.prepare()
+    once("quick detach", library().detach_gradients_quickly)
     _installed.append(models := Models(backend))
     around(nn.Module, "_call_impl")(models.call)
     for owner, name in _ENTRIES:

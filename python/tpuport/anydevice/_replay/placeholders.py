@@ -13,7 +13,7 @@ from torch import Tensor
 
 from .._xla_fixes.checks import Check
 from .._xla_fixes.computations import builder
-from .._xla_fixes.copies import set_strides, strides_of
+from .._xla_fixes.copies import set_strides
 from .._xla_fixes.native import library
 from . import seeds
 from .computations import UnsupportedError, native, xla_backend
@@ -34,7 +34,7 @@ kind_with = functools.cache(Kind)
 
 
 def kind_of(x: Tensor) -> Kind:
-    return kind_with(x.shape, x.dtype, x.requires_grad, strides_of(x))
+    return kind_with(x.shape, x.dtype, x.requires_grad, library().strides_of(x))
 
 
 def is_as_labelled(x: Tensor) -> bool:

@@ -18,6 +18,7 @@ from torch import Tensor
 from .._core.patches import patch
 from .._core.patching import around
 from .._xla_fixes.computations import builder
+from .._xla_fixes.native import library
 from . import computations
 from .computations import UnsupportedError
 from .formula import Formula, Symbol, Term
@@ -84,7 +85,7 @@ class _Update:
         facts = tuple(self._formula.terms), self._writes, self._count
         computations.run(_update, [numbers.to(tensors[0].device), *tensors], self._written, *facts)
         for column, value in self._counters:
-            torch._foreach_copy_(column, [value] * len(column))
+            library().set_counts(column, value.item())
 
     def _for_one(self, argument: Any) -> Any:
         if isinstance(argument, Tensor):  # such as a rate on the device
@@ -95,19 +96,10 @@ class _Update:
         if computations.shapes_of(column) == self._shapes:
             self._columns.append(column)
             return self._formula.tensor()
-        if not _is_one_count(column):
+        if not library().are_one_count(column):  # A weight may have had no gradient in some step.
             raise UnsupportedError
         self._counters.append((column, value := column[0].clone()))
         return value
-
-
-def _is_one_count(column: list[Any]) -> bool:
-    """A weight that had no gradient in some step is behind the others."""
-    is_alike = all(
-        type(x) is Tensor and x.is_cpu and not x.dim() and x.dtype is column[0].dtype
-        for x in column
-    )
-    return is_alike and len(set(torch.stack(column).tolist())) == 1
 
 
 def _update(

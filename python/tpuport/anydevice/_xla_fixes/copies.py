@@ -66,6 +66,8 @@ def install() -> None:
         if result is not x or torch.overrides.has_torch_function_unary(x) or not x.is_xla:
             return result
         strides = strides_of(x)
-        if (strides is None and not options) or _without_values(x, strides).is_contiguous(**options):
+        if (strides is None and not options) or _without_values(x, strides).is_contiguous(
+            **options
+        ):
             return x
         return x.clone(memory_format=options.get("memory_format", torch.contiguous_format))

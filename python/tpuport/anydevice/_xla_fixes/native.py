@@ -27,6 +27,9 @@ _PARAMETERS = {
     "compute": [ctypes.c_char_p, _OBJECT, _OBJECT, _OBJECT, ctypes.c_int],
     "write_values": [_OBJECT, _OBJECT],
     "shapes_of": [_OBJECT],
+    "are_one_count": [_OBJECT],
+    "set_counts": [_OBJECT, ctypes.c_float],
+    "detach_gradients_quickly": [],
     "shares_memory": [_OBJECT, _OBJECT],
 }
 

@@ -82,7 +82,7 @@ _PATCHES = (
     Patch("torch.save_from_host", When.XLA, _REQUIRED,
           "A library's torch.save writes a file that loads on any machine."),
     Patch("torch.seeds", When.XLA, _REQUIRED,
-          "torch.manual_seed seeds XLA's generator too."),
+          "torch.manual_seed seeds XLA's generator too, and fork_rng restores it."),
     Patch("torch.sharded_batches", When.XLA, _REQUIRED,
           "Each model's batch is split over the chips, and gathered for a read."),
     Patch("torch.sharded_weights", When.XLA, _REQUIRED,

@@ -98,7 +98,7 @@ def _follow_default_device() -> None:
 
     def construct(cls: Any, *args: Any, **kwargs: Any) -> Any:
         tensor = original(cls, *args, **kwargs)
-        bare = cls is torch.Tensor and not kwargs
+        bare = cls is torch.Tensor and not kwargs and not any(map(torch.is_tensor, args))
         return tensor.to(torch.get_default_device()) if bare else tensor
 
     replace(torch.Tensor, "__new__", staticmethod(construct))

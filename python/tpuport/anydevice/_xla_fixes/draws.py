@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from .kernels import Kernels
 from .promotion import widened
 
 KERNELS = Kernels()
+_BITS_OF_A_DRAW = 23
 
 
 def _unit_exponential(like: Tensor) -> Tensor:
@@ -29,6 +31,15 @@ def _is_plain_exponential(x: Tensor, rate: float = 1, *, generator: Any = None) 
 def _exponential(x: Tensor, rate: float = 1, *, generator: None = None) -> Tensor:
     """The lowering leaves the shape out of its graph's key, and so reuses another's result."""
     return (_unit_exponential(x) / rate).to(x.dtype)
+
+
+@KERNELS.lower("randperm", when=lambda count, **_: count > 1)
+def _randperm(count: int, *, dtype: Any = None, device: Any = None, **_: Any) -> Tensor:
+    """The lowering ignores the seed. This sorts by random keys, again until ties are rare."""
+    order = torch.arange(count, device=device)
+    for _round in range(math.ceil(3 * math.log2(count) / _BITS_OF_A_DRAW)):
+        order = order[torch.rand(count, dtype=torch.float32, device=device).argsort(stable=True)]
+    return order.to(dtype or torch.int64)
 
 
 def _draws_distinct(x: Tensor, count: int, repeats: bool = False, *, generator: Any = None) -> bool:

@@ -139,6 +139,16 @@ def _seed_with_torch(backend: Backend) -> None:
         original(seed)
         backend.seed(int(seed))
 
+    @around(torch.random, "fork_rng")
+    def patched_fork_rng(
+        original: Callable[..., Any], devices: Any = None, *args: Any, **kwargs: Any
+    ) -> Any:
+        """It would fork the generators of GPUs, and leave XLA's as a seed inside has set it."""
+        if len(args) > 3 or kwargs.get("device_type", "cuda") != "cuda":
+            return original(devices, *args, **kwargs)
+        is_asked = devices is None or list(devices)
+        return original([0] if is_asked else [], *args, **{**kwargs, "device_type": "xla"})
+
 
 @patch("torch.inference_mode")
 def _infer_without_inference_tensors() -> None:

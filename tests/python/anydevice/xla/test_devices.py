@@ -144,6 +144,7 @@ def test_default_tensor_type_places_bare_constructors():
     assert all(x.is_xla for x in made)
     assert not torch.zeros(1).is_xla
     assert not torch.Tensor([1.0]).is_xla
+    assert torch.Tensor(made[0]).is_xla
 
 
 def test_cuda_utilities_answer(counts):

@@ -1,7 +1,3 @@
-#ifdef TPUPORT_MIMALLOC
-#include <mimalloc.h>
-#endif
-
 #include <exception>
 #include <filesystem>
 #include <utility>
@@ -12,10 +8,6 @@
 
 int main(int argc, char** argv) {
   using namespace tpuport;
-#ifdef TPUPORT_MIMALLOC
-  // A large audit roams over hundreds of megabytes, where small pages cost many faults.
-  mi_option_set_enabled_default(mi_option_large_os_pages, true);
-#endif
 
   if (argc == 3 && argv[1] == fit::kWorkerFlag) fit::run_worker(argv[2]);
 

@@ -55,9 +55,11 @@ def test_the_state_is_exact_and_too_much_of_it_is_too_big(estimate):
     assert chips["v5e"]["step_flops"] == pytest.approx(5 * 2 * 8 * width**2)
 
 
-def test_split_weights_stay_split_through_a_replayed_update(estimate):
+@pytest.mark.parametrize("capture", ["dry", "executed"])
+def test_split_weights_stay_split_through_a_replayed_update(estimate, capture):
     source = TORCH.replace("import sys,", "from tpuport import anydevice; import sys,")
-    _, chips = estimate(source, "--chip", "v6e-4", "--fsdp", "train.py", 1024, 8)
+    words = "--capture", capture, "--chip", "v6e-4", "--fsdp"
+    _, chips = estimate(source, *words, "train.py", 1024, 8)
     share = 2 * 4 * 1024**2 // 4
     assert (chips["v6e-4"]["weight_bytes"], chips["v6e-4"]["optimizer_bytes"]) == (share, 2 * share)
 

@@ -95,11 +95,19 @@ class Models:
             self._flush()
         return original(*args, **kwargs)
 
+    def call_backend(self, original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """What it asks of torch_xla is no obstacle, since it comes after a flush."""
+        with self._unsurveyed():
+            return self.flush_before(original, *args, **kwargs)
+
     def _flush(self) -> None:
-        active, survey = self._thread.recorder, self._thread.survey
-        if active is not None:
-            with survey.paused() if survey is not None else contextlib.nullcontext():
-                active.flush()
+        if self._thread.recorder is not None:
+            with self._unsurveyed():
+                self._thread.recorder.flush()
+
+    def _unsurveyed(self) -> contextlib.AbstractContextManager[None]:
+        survey = self._thread.survey
+        return contextlib.nullcontext() if survey is None else survey.paused()
 
     def _name_of(self, module: nn.Module) -> str | None:
         """The same for a copy, and in a resumed run. None unless it has weights on the device."""
@@ -196,7 +204,7 @@ def install(backend: TorchXla) -> None:
     for owner, name in _ENTRIES:
         around(owner, name)(models.flush_before)
     for name in ("barrier", "run_checks", "read", "is_pending", "fence", "seed", "rng_state"):
-        around(backend, name)(models.flush_before)
+        around(backend, name)(models.call_backend)
 
     @around(backend, "read")
     def patched_read(original: Callable[..., Any], *args: Any) -> Any:

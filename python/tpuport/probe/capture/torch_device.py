@@ -113,6 +113,7 @@ class Device:
         dumps = self._recorder.folder / "dumps"
         earlier = set(dumps.glob(_DUMPS))
         original(*args, **kwargs)
+        self._xla._xla_wait_device_ops([])  # To look at a split result that is not there crashes.
         # What XLA really compiled replaces our own lowering of it.
         for dump in set(dumps.glob(_DUMPS)) - earlier if digest else ():
             (self._recorder.folder / f"{digest}.hlo").write_bytes(_module_in(dump.read_bytes()))

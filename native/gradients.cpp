@@ -9,6 +9,12 @@
 
 namespace {
 
+/// The copy shares the tensor's memory and its version, and is no view.
+at::Tensor shallow_copy(const at::Tensor& x) {
+  auto* tensor = x.unsafeGetTensorImpl();
+  return at::Tensor(tensor->shallow_copy_and_detach(tensor->version_counter(), false));
+}
+
 class Detach : public c10::OperatorKernel {
  public:
   explicit Detach(c10::SafeKernelFunction original) : original_(std::move(original)) {}
@@ -17,8 +23,7 @@ class Detach : public c10::OperatorKernel {
     const at::Tensor& x = stack->back().toTensor();
     if (!kernels::is_in_backward() || !at::functionalization::impl::isFunctionalTensor(x))
       return original_.callBoxed(op, keys, stack);
-    auto* tensor = x.unsafeGetTensorImpl();  // The copy shares its memory, as `x.data` does.
-    stack->back() = at::Tensor(tensor->shallow_copy_and_detach(tensor->version_counter(), false));
+    stack->back() = shallow_copy(x);
   }
 
  private:
@@ -26,6 +31,11 @@ class Detach : public c10::OperatorKernel {
 };
 
 }  // namespace
+
+/// For what a backward pass will read.
+FOR_PYTHON detached(PyObject* tensor) {
+  return python::guarded([&] { return THPVariable_Wrap(shallow_copy(python::tensor_in(tensor))); });
+}
 
 FOR_PYTHON detach_gradients_quickly() {
   return python::guarded([] {

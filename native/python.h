@@ -6,6 +6,7 @@
 #include <ATen/core/Tensor.h>
 
 #include <exception>
+#include <memory>
 #include <vector>
 
 // NOLINTBEGIN(readability-identifier-naming, bugprone-reserved-identifier): Python's and torch's
@@ -14,10 +15,32 @@ struct _object {
   _object* type;
 };
 
+struct PyMethodDef {
+  const char* name;
+  PyObject* (*function)(PyObject*, PyObject* const*, ssize_t);
+  int flags;
+  const char* documentation;
+};
+
 extern "C" {
 extern PyObject _Py_NoneStruct;
+extern PyObject PyBool_Type, PyLong_Type, PyFloat_Type, PyList_Type, PyTuple_Type, PySlice_Type;
 extern PyObject* PyExc_RuntimeError;
 void Py_IncRef(PyObject*);
+void Py_DecRef(PyObject*);
+PyObject* PyObject_CallFunctionObjArgs(PyObject*, ...);
+PyObject* PyObject_GenericGetDict(PyObject*, void*);
+PyObject* PyObject_GetAttrString(PyObject*, const char*);
+PyObject* PyCFunction_NewEx(PyMethodDef*, PyObject*, PyObject*);
+PyObject* PyDict_GetItem(PyObject*, PyObject*);
+int PyDict_Next(PyObject*, ssize_t*, PyObject**, PyObject**);
+int PySet_Contains(PyObject*, PyObject*);
+ssize_t PySequence_Size(PyObject*);
+PyObject* PySequence_GetItem(PyObject*, ssize_t);
+int PyList_Append(PyObject*, PyObject*);
+PyObject* PyList_AsTuple(PyObject*);
+PyObject* PyTuple_Pack(ssize_t, ...);
+double PyFloat_AsDouble(PyObject*);
 void PyErr_SetString(PyObject*, const char*);
 int PyType_IsSubtype(PyObject*, PyObject*);
 ssize_t PyList_Size(PyObject*);
@@ -46,6 +69,14 @@ PyObject* THPVariable_Wrap(const at::TensorBase&);
 #define FOR_PYTHON extern "C" [[gnu::visibility("default")]] PyObject*
 
 namespace python {
+
+struct Release {
+  void operator()(PyObject* object) const { Py_DecRef(object); }
+};
+using Owned = std::unique_ptr<PyObject, Release>;
+
+/// Python has an exception already.
+struct Raised {};
 
 inline PyObject* none() {
   Py_IncRef(&_Py_NoneStruct);
@@ -76,6 +107,8 @@ template <typename Work>
 PyObject* guarded(const Work& work) {
   try {
     return work();
+  } catch (const Raised&) {
+    return nullptr;
   } catch (const c10::Error& error) {
     PyErr_SetString(PyExc_RuntimeError, error.what_without_backtrace());
   } catch (const std::exception& error) {

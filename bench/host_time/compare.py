@@ -20,6 +20,7 @@ CASES = {
     **{model: (model, "loop", 1) for model in ("gpt2", "llama", "vit", "resnet")},
     "trainer": ("gpt2", "trainer", 1),
     "chips": ("gpt2", "loop", 2),
+    "infer": ("vit", "inference", 1),
 }
 BY_HAND = {
     "import torch\n": "import torch\nimport torch_xla\n",

@@ -68,6 +68,16 @@ def train_by_loop(model: Any, name: str, times: list[float]) -> float:
     return float(loss.item())
 
 
+@torch.no_grad()
+def infer(model: Any, name: str, times: list[float]) -> float:
+    model.eval()
+    outputs = []
+    for inputs, _ in [make_batch(name) for _ in range(STEPS)]:
+        outputs.append(model(inputs.to(device)).logits.cpu())
+        times.append(time.process_time())
+    return float(outputs[-1].square().mean())
+
+
 def main(name: str, how: str) -> None:
     torch.manual_seed(0)
     transformers.logging.set_verbosity_error()
@@ -77,7 +87,10 @@ def main(name: str, how: str) -> None:
         if isinstance(layer, torch.nn.Dropout):
             layer.p = 0.0
     times = [time.process_time()]
-    loss = train_by_trainer(model, times) if how == "trainer" else train_by_loop(model, name, times)
+    if how == "trainer":
+        loss = train_by_trainer(model, times)
+    else:
+        loss = (infer if how == "inference" else train_by_loop)(model, name, times)
     steps = [after - before for before, after in zip(times, times[1:])]
     print(json.dumps({"loss": loss, "warm_up": sum(steps[:WARM_UP]), "steps": steps[WARM_UP:]}))
 

@@ -33,9 +33,11 @@ def test_a_replay_that_is_not_the_traced_run_fails(tpuport, xla_python, script, 
 @pytest.mark.parametrize("fault", ["pass", "x = x.flip(0)"])
 def test_inference_is_held_to_the_traced_run(tpuport, xla_python, script, write_files, fault):
     model = script("deep_dropout").partition("optimizer =")[0]
-    loop = """with torch.no_grad():
+    loop = """total = torch.zeros((), device=device)
+with torch.no_grad():
     for step in range(6):
-        print(model.eval()(torch.randn(8, 4).to(device)).sum().item())
+        total = total + model.eval()(torch.randn(8, 4).to(device)).sum()
+print(total.item())
 """
     model = model.replace("        return x.sin()", ONLY_WHEN_REPLAYED.format(fault))
     write_files({"infer.py": model.replace("x * torch.tensor(0.5)", "x * 0.5") + loop})

@@ -47,6 +47,11 @@ class Settings(NamedTuple):
     default_type: torch.dtype
     is_unchecked: bool
 
+    @staticmethod
+    def now(is_unchecked: bool) -> Settings:
+        cast = torch.is_autocast_enabled("xla") and torch.get_autocast_dtype("xla")
+        return Settings(torch.is_grad_enabled(), cast, torch.get_default_dtype(), is_unchecked)
+
     def apply(self) -> None:
         torch._C._set_grad_enabled(self.has_gradients)
         torch.set_autocast_enabled("xla", bool(self.autocast))
@@ -59,15 +64,13 @@ class Settings(NamedTuple):
 @contextlib.contextmanager
 def settings_kept() -> Iterator[None]:
     """For a block that runs effects, each under its own settings."""
-    narrow = torch.get_autocast_dtype("xla")
-    is_cast = torch.is_autocast_enabled("xla")
-    before = Settings(torch.is_grad_enabled(), is_cast and narrow, torch.get_default_dtype(), False)
+    narrow, before = torch.get_autocast_dtype("xla"), Settings.now(False)
     try:
         yield
     finally:
         before.apply()
         torch.set_autocast_dtype("xla", narrow)
-        if not is_cast:  # No block of autocast is left to drop the weights' casts.
+        if not before.autocast:  # No block of autocast is left to drop the weights' casts.
             torch.clear_autocast_cache()
 
 

@@ -224,4 +224,6 @@ def install(backend: TorchXla) -> None:
         """A second derivative traces the model again, so replaying it would only add work."""
         if kwargs.get("create_graph") or any(args[3:4]):
             history.current.has_second_derivatives = True
-        return original(*args, **kwargs)
+        # To hand a replayed pass to autograd's own thread would add a tenth to the step.
+        with torch.autograd.set_multithreading_enabled(False):
+            return original(*args, **kwargs)

@@ -14,6 +14,7 @@ from torch.autograd.graph import get_gradient_edge, saved_tensors_hooks
 
 from .._xla_fixes.checks import Check, Judge
 from .._xla_fixes.copies import set_strides, strides_of
+from .._xla_fixes.native import library
 from . import placeholders, seeds
 from .calls import Call, Values, Views
 from .computations import UnsupportedError, native, xla_backend
@@ -108,9 +109,10 @@ class Piece:
             for x, one in zip(inputs, self.inputs)
         ]
         kept = first + results[len(self.outputs) + len(self._judges) :]
+        detached = library().detached
         for i, is_whole in self._saved_inputs.items():  # A view outlasts an assignment to `data`.
-            kept[i] = inputs[i] if is_whole and first[i] is inputs[i] else inputs[i].detach()
-        kept += [results[j].detach() for j in self._saved_outputs]
+            kept[i] = inputs[i] if is_whole and first[i] is inputs[i] else detached(inputs[i])
+        kept += [detached(results[j]) for j in self._saved_outputs]
         return _State(self, first, kept, {i: kept[i]._version for i in self._shared}, seed)
 
     def _trace(self, inputs: Sequence[Tensor]) -> tuple[list[Tensor], list[tuple[int, Check]]]:

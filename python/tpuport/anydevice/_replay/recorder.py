@@ -18,6 +18,7 @@ from torch.overrides import _get_current_function_mode_stack as _outer_modes
 from torch.utils._device import DeviceContext, _device_constructors
 
 from .._core.frames import users_line
+from .._xla_fixes.native import library
 from . import history, placeholders, plans
 from .calls import Run
 from .computations import UnsupportedError, xla_backend
@@ -41,7 +42,6 @@ QUERIES = frozenset(
 _EXACT = frozenset(
     [type(None), type(...), str, torch.dtype, torch.device, torch.layout, torch.memory_format]
 )
-_SEQUENCES = frozenset([tuple, list, torch.Size])
 _UPLOADS = frozenset([torch.tensor, torch.as_tensor, torch.asarray])
 
 
@@ -79,6 +79,7 @@ class Recorder(TorchFunctionMode):
         self._default_device: torch.device | None = None
         self._checks = xla_backend().checks
         self._stand_ins = StandIns()
+        self._describe = library().call_describer(SLOT, _EXACT, torch.Size)
         self._effects: dict[Any, tuple[Effect, int, Any] | None] = {}
         self._forms: dict[Any, int] = {}
         self._plans = KnownPlans(self.history)
@@ -104,19 +105,14 @@ class Recorder(TorchFunctionMode):
         return self._call(function, args, kwargs)
 
     def _call(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        cast = torch.is_autocast_enabled("xla") and torch.get_autocast_dtype("xla")
-        default = torch.get_default_dtype()
-        key = [torch.is_grad_enabled(), cast, default, self._checks.is_paused, function]
-        operands: list[int] = []
-        is_known = self._describe(args, key, operands)
-        if kwargs:
-            key += kwargs
-            is_known = is_known and self._describe(kwargs.values(), key, operands)
-        is_ours = is_known and (operands or _names_xla(kwargs)) and function not in _UPLOADS
+        key, operands = self._describe(
+            function, args, kwargs, self._checks.is_paused, self._run.kinds, self._take
+        ) or (None, [])
+        is_ours = key and (operands or _names_xla(kwargs)) and function not in _UPLOADS
         if is_ours:
-            found: Any = self._effects.get(whole := tuple(key), False)
+            found: Any = self._effects.get(key, False)
             if found is False:
-                found = self._learn(whole, function, args, kwargs, operands)
+                found = self._learn(key, function, args, kwargs, operands)
             if found is not None and not (found[0].writes and self._is_seen(found[0], operands)):
                 return self._record(found, args, kwargs, operands)
         if is_ours or not _leaves_device_alone(function, args, kwargs):
@@ -125,33 +121,6 @@ class Recorder(TorchFunctionMode):
                 self.last_cause = f"{name} cannot wait for the model's end, in {users_line()}"
             self.flush()
         return function(*args, **kwargs)
-
-    def _describe(self, values: Any, key: list[Any], operands: list[int]) -> bool:
-        for x in values:
-            kind = type(x)
-            if kind is Tensor or kind is nn.Parameter:
-                slot = x.__dict__.get(SLOT)
-                if slot is None and (slot := self._take(x)) is None:
-                    return False
-                operands.append(slot)
-                key.append(self._run.kinds[slot])
-            elif kind is int or kind in _EXACT:
-                key.append(x)
-            elif kind is float or kind is bool:  # As keys, 1, 1.0 and True would be the same.
-                key += kind, repr(x)
-            elif not self._describe_parts(x, key, operands):
-                return False
-        return True
-
-    def _describe_parts(self, x: Any, key: list[Any], operands: list[int]) -> bool:
-        if type(x) in _SEQUENCES:
-            key += type(x), len(x)
-            return self._describe(x, key, operands)
-        if type(x) is not slice:
-            return False
-        key.append(slice)
-        count = len(operands)
-        return self._describe((x.start, x.stop, x.step), key, operands) and len(operands) == count
 
     def _take(self, x: Tensor) -> int | None:
         if (known := self._slots.get(x._cdata)) is not None:
@@ -170,7 +139,7 @@ class Recorder(TorchFunctionMode):
         kinds = [self._run.kinds[slot] for slot in operands]
         if is_torchs(function):
             try:
-                effect = Effect(function, args, kwargs, kinds, Settings(*key[:4]))
+                effect = Effect(function, args, kwargs, kinds, Settings.now(self._checks.is_paused))
             except UnsupportedError:
                 return None
             form = self._forms.setdefault(effect.form(kinds), len(self._forms))

@@ -30,6 +30,8 @@ _PARAMETERS = {
     "are_one_count": [_OBJECT],
     "set_counts": [_OBJECT, ctypes.c_float],
     "detach_gradients_quickly": [],
+    "detached": [_OBJECT],
+    "call_describer": [_OBJECT, _OBJECT, _OBJECT],
     "shares_memory": [_OBJECT, _OBJECT],
 }
 

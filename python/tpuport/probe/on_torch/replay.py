@@ -112,6 +112,6 @@ def install(plan: Plan, trace: Trace) -> None:
     activity = Activity(trace)
     loaders.install(trace, activity, plan.batches)
     seeds.install(0, trace)
-    # The backward pass then counts as this thread's time, and XLA:CPU's execution does not.
+    # Also without anydevice, the backward pass then counts as this thread's time.
     torch.autograd.set_multithreading_enabled(False)
     activity.listeners += [_Steps(trace, activity), _Outputs(trace)]

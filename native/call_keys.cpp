@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-#include "python.h"
+#include "python.hpp"
 
 namespace {
 

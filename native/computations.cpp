@@ -7,8 +7,8 @@
 
 #include <algorithm>
 
-#include "python.h"
-#include "torch_xla.h"
+#include "python.hpp"
+#include "torch_xla.hpp"
 
 namespace {
 

@@ -4,8 +4,8 @@
 #include <ATen/FunctionalTensorWrapper.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 
-#include "kernels.h"
-#include "python.h"
+#include "kernels.hpp"
+#include "python.hpp"
 
 namespace {
 

@@ -9,8 +9,8 @@
 #include <torch/csrc/lazy/core/lazy_graph_executor.h>
 #include <unistd.h>
 
-#include "python.h"
-#include "torch_xla.h"
+#include "python.hpp"
+#include "torch_xla.hpp"
 
 namespace lazy = torch::lazy;
 

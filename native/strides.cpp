@@ -13,8 +13,8 @@
 #include <mutex>
 #include <string_view>
 
-#include "kernels.h"
-#include "python.h"
+#include "kernels.hpp"
+#include "python.hpp"
 
 namespace {
 

@@ -1,4 +1,4 @@
-#include "torch_xla.h"
+#include "torch_xla.hpp"
 
 #include <fcntl.h>
 #include <sys/mman.h>

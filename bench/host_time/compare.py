@@ -1,6 +1,6 @@
 """The processor time of a training step on XLA:CPU, as a share of a plain hand port's.
 
-python bench/host_time/compare.py [--rounds N] [CASE...]
+python bench/host_time/compare.py [CASE...]
 """
 
 import argparse
@@ -52,48 +52,63 @@ def write_ports(folder: Path, chips: int) -> None:
     subprocess.run(port, cwd=folder / "port", check=True, stdout=subprocess.DEVNULL)
 
 
-def train(folder: Path, case: str, variables: dict[str, str]) -> Any:
+def start(folder: Path, case: str, variables: dict[str, str]) -> subprocess.Popen[str]:
     model, how, chips = CASES[case]
     settings = {"TPUPORT_DEVICE": "xla", "PJRT_DEVICE": "CPU", "PYTHONPATH": str(ROOT / "python")}
     settings |= {"TPUPORT_CHIPS": str(chips), "CPU_NUM_DEVICES": str(chips)}
-    command = [sys.executable, "train.py", model, how]
-    environment = {**os.environ, **settings, **variables}
-    return json.loads(
-        subprocess.check_output(command, cwd=folder, env=environment).splitlines()[-1]
+    return subprocess.Popen(
+        [sys.executable, "train.py", model, how],
+        cwd=folder,
+        env={**os.environ, **settings, **variables},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
     )
 
 
-def measure(folder: Path, case: str, rounds: int) -> None:
-    results: dict[str, list[Any]] = {name: [] for name in RUNS}
-    for _ in range(rounds):
+def take_turn(run: subprocess.Popen[str]) -> Any:
+    """The run's result, or None if it waits for another turn."""
+    assert run.stdout is not None
+    for line in run.stdout:
+        if line == "waiting\n":
+            return None
+        if line.startswith('{"loss"'):
+            run.communicate()
+            return json.loads(line)
+    sys.exit(f"A run ended with status {run.wait()}.")
+
+
+def measure(folder: Path, case: str) -> None:
+    """The runs alternate every few steps, since a machine's pace changes within seconds."""
+    runs: dict[str, subprocess.Popen[str]] = {}
+    results: dict[str, Any] = {}
+    while not results or None in results.values():
         for name, (place, variables) in RUNS.items():
-            results[name].append(train(folder / place, case, variables))
-    medians = {
-        name: (
-            statistics.median(seconds for run in runs for seconds in run["steps"]),
-            statistics.median(run["warm_up"] for run in runs),
-        )
-        for name, runs in results.items()
-    }
-    for name, (step, warm_up) in medians.items():
-        step_by_hand, warm_up_by_hand = medians["by hand"]
+            if name in runs:
+                print(file=runs[name].stdin, flush=True)
+            else:
+                runs[name] = start(folder / place, case, variables)
+            results[name] = take_turn(runs[name])
+    by_hand = results["by hand"]
+    for name, result in results.items():
+        step, warm_up = statistics.median(result["steps"]), result["warm_up"]
+        share = step / statistics.median(by_hand["steps"])
         print(
-            f"{case:8}{name:8}step {1000 * step:6.1f} ms ({step / step_by_hand:.2f})  "
-            f"warm-up {warm_up:5.1f} s ({warm_up / warm_up_by_hand:.2f})  "
-            f"last loss {results[name][0]['loss']!r}",
+            f"{case:8}{name:8}step {1000 * step:6.1f} ms ({share:.2f})  "
+            f"warm-up {warm_up:5.1f} s ({warm_up / by_hand['warm_up']:.2f})  "
+            f"last loss {result['loss']!r}",
             flush=True,
         )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("cases", nargs="*", default=CASES)
     args = parser.parse_args()
     for case in args.cases:
         with tempfile.TemporaryDirectory() as folder:
             write_ports(Path(folder), CASES[case][2])
-            measure(Path(folder), case, args.rounds)
+            measure(Path(folder), case)
 
 
 if __name__ == "__main__":

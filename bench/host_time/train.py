@@ -9,10 +9,25 @@ import torch
 import transformers
 
 device = torch.device("cuda")
-STEPS, WARM_UP = 45, 5
+STEPS, WARM_UP, TURN = 155, 5, 10
 WIDTH, LAYERS = 16, 12
 BLOCKS: dict[str, Any] = {"hidden_size": WIDTH, "num_hidden_layers": LAYERS}
 BLOCKS |= {"num_attention_heads": 2, "intermediate_size": 2 * WIDTH}
+
+
+class Clock:
+    """Times the steps. After each turn it waits for a line, so that several runs can alternate."""
+
+    def __init__(self) -> None:
+        self.steps: list[float] = []
+        self._began = time.process_time()
+
+    def tick(self) -> None:
+        self.steps.append(time.process_time() - self._began)
+        if len(self.steps) % TURN == WARM_UP:
+            print("waiting", flush=True)
+            sys.stdin.readline()
+        self._began = time.process_time()
 
 
 def make_model(name: str) -> Any:
@@ -39,10 +54,10 @@ def make_batch(name: str) -> tuple[torch.Tensor, torch.Tensor]:
     return torch.randn(4, 3, 16, 16), torch.randint(8, (4,))
 
 
-def train_by_trainer(model: Any, times: list[float]) -> float:
+def train_by_trainer(model: Any, clock: Clock) -> float:
     class Timer(transformers.TrainerCallback):
         def on_step_end(self, *_: Any, **__: Any) -> None:
-            times.append(time.process_time())
+            clock.tick()
 
     rows = [{"input_ids": row, "labels": row} for row in torch.randint(64, (4 * STEPS, 8))]
     options: dict[str, Any] = {"save_strategy": "no", "logging_strategy": "no", "report_to": []}
@@ -52,7 +67,7 @@ def train_by_trainer(model: Any, times: list[float]) -> float:
     return float(trainer.train().training_loss)
 
 
-def train_by_loop(model: Any, name: str, times: list[float]) -> float:
+def train_by_loop(model: Any, name: str, clock: Clock) -> float:
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-3)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, STEPS)
     batches = [make_batch(name) for _ in range(STEPS)]
@@ -64,17 +79,17 @@ def train_by_loop(model: Any, name: str, times: list[float]) -> float:
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimizer.step()
         schedule.step()
-        times.append(time.process_time())
+        clock.tick()
     return float(loss.item())
 
 
 @torch.no_grad()
-def infer(model: Any, name: str, times: list[float]) -> float:
+def infer(model: Any, name: str, clock: Clock) -> float:
     model.eval()
     outputs = []
     for inputs, _ in [make_batch(name) for _ in range(STEPS)]:
         outputs.append(model(inputs.to(device)).logits.cpu())
-        times.append(time.process_time())
+        clock.tick()
     return float(outputs[-1].square().mean())
 
 
@@ -86,12 +101,12 @@ def main(name: str, how: str) -> None:
     for layer in model.modules():
         if isinstance(layer, torch.nn.Dropout):
             layer.p = 0.0
-    times = [time.process_time()]
+    clock = Clock()
     if how == "trainer":
-        loss = train_by_trainer(model, times)
+        loss = train_by_trainer(model, clock)
     else:
-        loss = (infer if how == "inference" else train_by_loop)(model, name, times)
-    steps = [after - before for before, after in zip(times, times[1:])]
+        loss = (infer if how == "inference" else train_by_loop)(model, name, clock)
+    steps = clock.steps
     print(json.dumps({"loss": loss, "warm_up": sum(steps[:WARM_UP]), "steps": steps[WARM_UP:]}))
 
 

@@ -83,7 +83,9 @@ inline PyObject* none() {
   return &_Py_NoneStruct;
 }
 
-inline PyObject* boolean(bool value) { return PyBool_FromLong(value ? 1 : 0); }
+inline PyObject* boolean(bool value) {
+  return PyBool_FromLong(value ? 1 : 0);
+}
 
 inline const at::Tensor& tensor_in(PyObject* object) {
   struct Variable : PyObject {

@@ -40,7 +40,8 @@ bench: build envs $(OVERLAYS) .venvs/torch-tpu/.ready $(TOOLS)/.ready ## The spe
 	PJRT_DEVICE=CPU TPU_SKIP_MDS_QUERY=1 scripts/offline.sh $(XLA)/bin/python bench/waiting.py $(if $(PROJECT),--project $(PROJECT) --runs 0)
 	PJRT_DEVICE=CPU TPU_SKIP_MDS_QUERY=1 PYTHONPATH=tests scripts/offline.sh $(XLA)/bin/python bench/steps.py
 	TPU_SKIP_MDS_QUERY=1 scripts/offline.sh $(XLA)/bin/python bench/host_time/compare.py
-	PJRT_DEVICE=CPU TPU_SKIP_MDS_QUERY=1 scripts/offline.sh $(XLA)/bin/python bench/operators/sweep.py
+	PJRT_DEVICE=CPU TPU_SKIP_MDS_QUERY=1 PYTHONPATH=python scripts/offline.sh $(XLA)/bin/python bench/operators/sweep.py
+	PJRT_DEVICE=CPU TPU_SKIP_MDS_QUERY=1 PYTHONPATH=python TPUPORT_DEVICE=xla scripts/offline.sh $(XLA)/bin/python bench/operators/strides.py
 	$(XLA)/bin/python bench/resume_cost.py
 	scripts/offline.sh $(XLA)/bin/python bench/translated_step/time_steps.py
 	scripts/offline.sh $(XLA)/bin/python bench/fit_ranges.py

@@ -64,6 +64,7 @@ def may_replay(calls: int) -> bool:
 class _Thread(threading.local):
     recorder: recorder.Recorder | None = None
     survey: Survey | None = None
+    is_in_small_model = False
 
 
 class Models:
@@ -77,13 +78,15 @@ class Models:
     def call(
         self, original: Callable[..., Any], module: nn.Module, /, *args: Any, **kwargs: Any
     ) -> Any:
-        if torch.compiler.is_compiling():
+        if torch.compiler.is_compiling() or self._thread.is_in_small_model:
             return original(module, *args, **kwargs)
         if self._thread.survey is not None:
             return self._count(self._thread.survey, original, module, args, kwargs)
         if self._thread.recorder is None and (name := self._name_of(module)) is not None:
             record = history.current.modules.get(name)
-            if (record is None or may_replay(record.calls)) and self._may_begin():
+            if record is not None and not may_replay(record.calls):
+                return self._call_small(original, module, args, kwargs)
+            if self._may_begin():
                 if record is not None:
                     return self._replay(record, original, module, args, kwargs)
                 if sys.getprofile() is None:
@@ -126,6 +129,14 @@ class Models:
     def _may_begin(self) -> bool:
         is_free = recorder.is_plain_context() and self._backend.is_on_main_path()
         return is_free and computations.is_allowed()
+
+    def _call_small(self, original: Any, module: nn.Module, args: Any, kwargs: Any) -> Any:
+        """Its layers are smaller still, so nothing need be looked up for them."""
+        self._thread.is_in_small_model = True
+        try:
+            return original(module, *args, **kwargs)
+        finally:
+            self._thread.is_in_small_model = False
 
     def _call_first(self, original: Any, module: nn.Module, args: Any, kwargs: Any) -> Any:
         """The first step of training has a graph of its own anyway, and is traced. In inference

@@ -98,7 +98,8 @@ long settings() {
   const bool casts = at::autocast::is_autocast_enabled(at::kXLA);
   const long cast = casts ? 1 + static_cast<long>(at::autocast::get_autocast_dtype(at::kXLA)) : 0;
   const auto usual = static_cast<long>(c10::get_default_dtype_as_scalartype());
-  return cast << 9 | usual << 1 | (c10::GradMode::is_enabled() ? 1 : 0);
+  constexpr long kTypes = 256;
+  return 2 * (cast * kTypes + usual) + (c10::GradMode::is_enabled() ? 1 : 0);
 }
 
 enum Parameter : std::uint8_t { kFunction, kArgs, kKwargs, kIsUnchecked, kKinds, kTake, kCount };

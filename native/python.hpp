@@ -76,7 +76,7 @@ struct Release {
 using Owned = std::unique_ptr<PyObject, Release>;
 
 /// Python has an exception already.
-struct Raised {};
+struct Raised : std::exception {};
 
 inline PyObject* none() {
   Py_IncRef(&_Py_NoneStruct);

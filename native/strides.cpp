@@ -5,6 +5,7 @@
 // might not be contiguous, its operator is called once more, on tensors without values.
 
 #include <ATen/EmptyTensor.h>
+#include <ATen/ExpandUtils.h>
 #include <ATen/FunctionalTensorWrapper.h>
 #include <ATen/PythonTorchFunctionTLS.h>
 #include <ATen/TensorGeometry.h>
@@ -106,19 +107,28 @@ std::string key_of(Values arguments) {
   return key;
 }
 
-IValue without_values(const IValue& value) {
+/// `is_tidy` leaves only two orders: contiguous, and channels last.
+IValue without_values(const IValue& value, bool is_tidy) {
   if (value.isDevice()) return c10::Device(c10::kMeta);
   if (value.isList()) {
     auto list = value.toList().copy();
-    for (std::size_t i = 0; i < list.size(); ++i) list.set(i, without_values(list.get(i)));
+    for (std::size_t i = 0; i < list.size(); ++i) list.set(i, without_values(list.get(i), is_tidy));
     return list;
   }
   if (!is_tensor(value)) return value;
   const at::Tensor& x = value.toTensor();
   const auto strides = strides_on_gpu(x);
-  return at::Tensor(strides.empty()
-                        ? at::detail::empty_meta(x.sizes(), x.scalar_type())
-                        : at::detail::empty_strided_meta(x.sizes(), strides, x.scalar_type()));
+  if (strides.empty()) return at::Tensor(at::detail::empty_meta(x.sizes(), x.scalar_type()));
+  const at::Tensor twin = at::detail::empty_strided_meta(x.sizes(), strides, x.scalar_type());
+  if (!is_tidy) return twin;
+  return at::Tensor(
+      at::detail::empty_meta(x.sizes(), x.scalar_type(), twin.suggest_memory_format()));
+}
+
+bool is_named(const c10::OperatorHandle& op, std::initializer_list<std::string_view> parts) {
+  return std::any_of(parts.begin(), parts.end(), [&](std::string_view part) {
+    return op.schema().name().find(part) != std::string::npos;
+  });
 }
 
 /// Inside, no mode sees a call, and torch's warnings are dropped.
@@ -146,8 +156,15 @@ Layouts work_out(const c10::OperatorHandle& op, Values arguments) {
   const Unobserved unobserved;
   Layouts layouts;
   try {
+    // Without values, torch puts these together from parts that would keep any order.
+    const bool is_tidy = is_named(op, {"batch_norm", "instance_norm"});
+    if (is_named(op, {"one_hot", "::normal", "ldexp"})) return Layouts(1);
     Stack stack;
-    for (const IValue& argument : arguments) stack.push_back(without_values(argument));
+    for (const IValue& argument : arguments) stack.push_back(without_values(argument, is_tidy));
+    if (is_named(op, {"::scaled_dot_product_attention"})) {  // The fused kernels follow the query.
+      const at::Tensor& query = stack.front().toTensor();
+      return {layout_with(query.sizes(), at::infer_dense_strides(query.sizes(), query.strides()))};
+    }
     op.redispatchBoxed(c10::DispatchKeySet(DispatchKey::Meta), &stack);
     for_each_leaf(stack, [&](const IValue& value) {
       if (is_tensor(value))
@@ -162,13 +179,10 @@ Layouts work_out(const c10::OperatorHandle& op, Values arguments) {
 /// Whether contiguous inputs can give other results. A composite's parts answer for it.
 bool chooses_layout(const c10::OperatorHandle& op) {
   const auto& schema = op.schema();
-  const auto is_named = [&](std::string_view part) {
-    return schema.name().find(part) != std::string::npos;
-  };
   const bool is_view = schema.arguments().front().alias_info() != nullptr;
   return !op.hasKernelForDispatchKey(DispatchKey::CompositeImplicitAutograd) &&
-         (is_view || schema.argumentIndexWithName("memory_format") || is_named("strided") ||
-          is_named("linalg") || is_named("fft") || is_named("cholesky") || is_named("solve"));
+         (is_view || schema.argumentIndexWithName("memory_format") ||
+          is_named(op, {"strided", "linalg", "fft", "cholesky", "solve"}));
 }
 
 class Follower : public c10::OperatorKernel {
@@ -187,9 +201,11 @@ class Follower : public c10::OperatorKernel {
     // Inside a composite, `contiguous` does nothing on XLA.
     if (!layouts && has_layout(results)) layouts = find(op, arguments);
     if (!layouts || layouts->empty()) return;
+    // On XLA, `contiguous` returns its argument.
+    const bool is_returned = !op.schema().is_mutable() && results[0].isSameIdentity(arguments[0]);
     std::size_t i = 0;
     for_each_leaf(results, [&](const IValue& value) {
-      if (is_tensor(value) && isFunctionalTensor(value.toTensor()))
+      if (is_tensor(value) && isFunctionalTensor(value.toTensor()) && !is_returned)
         set_layout(value.toTensor(), i < layouts->size() ? (*layouts)[i] : nullptr);
       i += is_tensor(value) ? 1U : 0U;
     });

@@ -45,7 +45,8 @@ def main() -> None:
     compared = set()
     wrong: dict[str, set[str]] = {}
     for entry in ENTRIES:
-        for case in cases_of(entry, "float32", _SAMPLES)[:_SAMPLES]:
+        cases = cases_of(entry, "float32", _SAMPLES) or cases_of(entry, "int64", _SAMPLES)
+        for case in cases[:_SAMPLES]:
             for name, order in _ORDERS.items():
                 with contextlib.suppress(RuntimeError, TypeError):
                     for x, y in zip(_results(case, "cpu", order), _results(case, device, order)):

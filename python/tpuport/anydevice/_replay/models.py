@@ -6,9 +6,12 @@ import contextlib
 import functools
 import gc
 import hashlib
+import multiprocessing.queues
+import queue
 import sys
 import threading
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, Callable
 
 import torch
@@ -20,7 +23,7 @@ from torch.utils._device import DeviceContext
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from .._core.patches import patch
-from .._core.patching import around
+from .._core.patching import around, replace
 from .._core.shared import once
 from .._xla_fixes.native import library
 from . import computations, history, placeholders, recorder
@@ -45,13 +48,21 @@ _ENTRIES = (
     (DeviceContext, "__enter__"),
     (DeviceContext, "__exit__"),
     (type(torch.autograd.Variable), "__call__"),
-    (nn.Parameter, "__new__"),
-    (torch.Tensor, "as_subclass"),
     (torch._C.ScriptFunction, "__call__"),
     (torch._C.ScriptMethod, "__call__"),
     (forward_ad, "enter_dual_level"),
     (vmap, "_vmap_increment_nesting"),
     *((eager_transforms, f"_{name}_increment_nesting") for name in ("grad", "jvp", "func")),
+    # A tensor may go to another thread.
+    (threading.Thread, "start"),
+    (queue.Queue, "put"),
+    (multiprocessing.queues.Queue, "put"),
+    (ThreadPoolExecutor, "submit"),
+)
+#: These take tensors without asking a mode, and are done with them when they return.
+_UNASKED = (
+    *((torch.Tensor, name) for name in ("__new__", "_make_subclass", "as_subclass", "set_")),
+    (torch.utils, "swap_tensors"),
 )
 
 
@@ -98,8 +109,10 @@ class Models:
             self._flush()
         return original(*args, **kwargs)
 
-    def call_backend(self, original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        """What it asks of torch_xla is no obstacle, since it comes after a flush."""
+    def call_flushed(self, original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """What happens inside is no obstacle, since it always comes after a flush."""
+        if torch.compiler.is_compiling():
+            return original(*args, **kwargs)
         with self._unsurveyed():
             return self.flush_before(original, *args, **kwargs)
 
@@ -215,7 +228,10 @@ def install(backend: TorchXla) -> None:
     for owner, name in _ENTRIES:
         around(owner, name)(models.flush_before)
     for name in ("barrier", "run_checks", "read", "is_pending", "fence", "seed", "rng_state"):
-        around(backend, name)(models.call_backend)
+        around(backend, name)(models.call_flushed)
+    for owner, name in _UNASKED:
+        around(owner, name)(models.call_flushed)
+    replace(torch.Tensor, "_make_subclass", staticmethod(torch.Tensor._make_subclass))
 
     @around(backend, "read")
     def patched_read(original: Callable[..., Any], *args: Any) -> Any:

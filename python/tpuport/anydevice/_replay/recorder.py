@@ -85,6 +85,10 @@ class Recorder(TorchFunctionMode):
         self._plans = KnownPlans(self.history)
         self._clear()
 
+    def __enter__(self) -> Any:
+        self._excluded = torch._C._dispatch_tls_local_exclude_set()
+        return super().__enter__()
+
     def _clear(self) -> None:
         self._run = Run()
         self._owners: dict[int, int] = {}  # of the views' memory
@@ -186,7 +190,9 @@ class Recorder(TorchFunctionMode):
         if not run.calls:
             return
         held = self._stand_ins.take_held(run.kinds)
-        with torch._C.DisableTorchFunction():
+        # A constructor such as LongTensor reads its arguments with autograd and views switched off.
+        keys = torch._C._dispatch_tls_local_include_set(), self._excluded
+        with torch._C.DisableTorchFunction(), torch._C._ForceDispatchKeyGuard(*keys):
             known = self._plans.find(run, list(held)) if len(run) >= FEWEST_CALLS else None
             if known is not None and known.plan is not None:
                 known.plan.run(run, held)

@@ -41,6 +41,10 @@ def image(x):
     return x.reshape(1, 2, 3, 2)
 
 
+def attend(x):
+    return torch.nn.functional.scaled_dot_product_attention(x, x, x)
+
+
 LAYOUTS = {
     "arithmetic": lambda x: (x.t() * 2).exp(),
     "first operand decides": lambda x: x.t().contiguous() + x.t(),
@@ -54,6 +58,10 @@ LAYOUTS = {
     "filled": lambda x: x.t().masked_fill(x.t() > 0, 1),
     "product": lambda x: x.t() @ x,
     "normalised": lambda x: torch.nn.functional.layer_norm(x.t(), [3]),
+    "batch norm": lambda x: torch.nn.BatchNorm1d(4).to(x.device)(x.expand(2, 3, 4).clone().mT),
+    "one hot": lambda x: torch.nn.functional.one_hot(x.t().long(), 2),
+    "asked to be contiguous": lambda x: (y := x.t() * 2, torch.ops.aten.contiguous(y))[0],
+    "attention": lambda x: attend(image(x).transpose(1, 2)).transpose(1, 2),
     "joined": lambda x: torch.cat([x.t(), x.t()]),
     "channels last": lambda x: image(x).contiguous(memory_format=torch.channels_last),
     "pooled": lambda x: torch.nn.functional.avg_pool2d(image(x).permute(0, 3, 1, 2), 2, 1),

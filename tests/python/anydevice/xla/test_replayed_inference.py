@@ -1,6 +1,7 @@
 """Without gradients a model is replayed from its first call, before anything is known of it."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import pytest
@@ -33,6 +34,15 @@ def fenced(_, x):
     return x
 
 
+def in_another_thread(_, x):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(torch.sin, x).result()
+
+
+class Subclass(torch.Tensor):
+    pass
+
+
 MIDDLES = {
     "cache": write_to_cache,
     "read": lambda _, x: x * x.max().item(),
@@ -41,7 +51,12 @@ MIDDLES = {
     "scripted layer": lambda model, x: model.scripted(x),
     "torch_xla": fenced,
     "constructor": lambda _, x: torch.Tensor(x) * 2,
-    "subclass": lambda _, x: x.as_subclass(torch.Tensor) * 2,
+    "constructor of a list": lambda _, x: x + torch.LongTensor([x.argmax()]).to(x.device),
+    "subclass": lambda _, x: x.as_subclass(Subclass).as_subclass(torch.Tensor) * 2,
+    "subclass's constructor": lambda _, x: Subclass(x).as_subclass(torch.Tensor),
+    "weight": lambda _, x: nn.Parameter(x) * 2,
+    "set": lambda _, x: (x * 2).set_(x * 3),
+    "thread": in_another_thread,
     "gradient": lambda _, x: torch.func.grad(lambda y: y.square().sum())(x),
 }
 

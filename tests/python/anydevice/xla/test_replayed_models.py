@@ -3,6 +3,7 @@
 import copy
 import json
 import os
+import queue
 import random
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -453,10 +454,13 @@ def test_a_model_that_calls_compiled_code_is_traced_and_its_layers_are_replayed(
 def test_a_tensor_that_another_thread_takes_too_early_is_refused():
     class Threaded(Model):
         def middle(self, h):
-            with ThreadPoolExecutor(1) as pool:
-                return pool.submit(torch.sin, h).result() if self.step else h
+            if self.step:
+                handed.put(h)  # This queue is compiled code, which nothing can wrap.
+            return result.result() if self.step else h
 
     model, x = warmed(Threaded(), torch.ones(3, 4))
-    model.step = 1
-    with pytest.raises(RuntimeError, match="TPUPORT_REPLAY=0"):
-        model(x)
+    model.step, handed = 1, queue.SimpleQueue()
+    with ThreadPoolExecutor(1) as pool:
+        result = pool.submit(lambda: handed.get(timeout=60).sin())
+        with pytest.raises(RuntimeError, match="TPUPORT_REPLAY=0"):
+            model(x)

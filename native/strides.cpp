@@ -163,6 +163,7 @@ Layouts work_out(const c10::OperatorHandle& op, Values arguments) {
     for (const IValue& argument : arguments) stack.push_back(without_values(argument, is_tidy));
     if (is_named(op, {"::scaled_dot_product_attention"})) {  // The fused kernels follow the query.
       const at::Tensor& query = stack.front().toTensor();
+      if (query.stride(-1) != 1) return Layouts(1);  // which they refuse
       return {layout_with(query.sizes(), at::infer_dense_strides(query.sizes(), query.strides()))};
     }
     op.redispatchBoxed(c10::DispatchKeySet(DispatchKey::Meta), &stack);
